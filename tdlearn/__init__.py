@@ -1,0 +1,1 @@
+"""See inside PyTorch tensors: the package behind the tdlearn course."""
