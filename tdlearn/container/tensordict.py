@@ -1,6 +1,7 @@
 """The class itself: the parts put together, its `repr`, and how it fits into torch."""
 
 from collections.abc import Callable, Iterable
+from multiprocessing.reduction import ForkingPickler
 from textwrap import indent
 from typing import Any
 
@@ -9,10 +10,11 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from tdlearn.container.maths import Maths
+from tdlearn.container.files import Files
+from tdlearn.container.files.mapping import for_another_process
 
 
-class TensorDict(Maths):
+class TensorDict(Files):
     """A dictionary of tensors that all start with the same dimensions, the `batch_size`.
 
     Index, reshape or stack it as if it were one tensor of that shape, and every entry follows.
@@ -106,6 +108,11 @@ def _collate(batch: Any, *, collate_fn_map: Any = None) -> TensorDict:
     return batch if isinstance(batch, TensorDict) else TensorDict.stack(batch)
 
 
+def _send(td: TensorDict) -> tuple[Any, ...]:
+    source = {key: for_another_process(entry) for key, entry in td.items()}
+    return TensorDict, (source, td.batch_size, td.device, td.names)
+
+
 pytree.register_pytree_node(
     TensorDict,
     _flatten,
@@ -114,4 +121,5 @@ pytree.register_pytree_node(
     flatten_with_keys_fn=_flatten_with_keys,
 )
 default_collate_fn_map[TensorDict] = _collate
+ForkingPickler.register(TensorDict, _send)
 torch.serialization.add_safe_globals([TensorDict])
