@@ -1,0 +1,7 @@
+"""Checked exercises and drills. To write an exercise, see `tdlearn.exercises.authoring`."""
+
+from tdlearn.exercises.drills import drill
+from tdlearn.exercises.feedback import Feedback
+from tdlearn.exercises.progress import check, hint, scoreboard
+
+__all__ = ["Feedback", "check", "drill", "hint", "scoreboard"]

@@ -1,0 +1,36 @@
+// One line to type in and one button. Enter commits the answer; Enter again moves on.
+function render({ model, el }) {
+  const form = document.createElement("form");
+  const input = form.appendChild(document.createElement("input"));
+  const button = form.appendChild(document.createElement("button"));
+  form.style.cssText = "display:flex;gap:8px;margin:4px 2px";
+  form.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would take these keys as commands
+  input.setAttribute("aria-label", "Your answer");
+  input.autocomplete = "off";
+  input.spellcheck = false;
+  input.style.cssText =
+    "width:16em;padding:4px 8px;font-family:var(--jp-code-font-family,monospace);" +
+    "color:var(--jp-ui-font-color0);background:var(--jp-layout-color0);" +
+    "border:1px solid var(--jp-border-color0,gray)";
+  button.className = "jupyter-button";
+
+  function update() {
+    input.readOnly = model.get("answered");
+    input.placeholder = model.get("example");
+    button.textContent = model.get("answered") ? "Next question" : "Check";
+  }
+
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const action = model.get("answered") ? "next" : "answer";
+    model.send({ action, text: input.value, number: model.get("number") });
+    input.focus({ preventScroll: true });
+  });
+  model.on("change:number", () => (input.value = ""));
+  model.on("change:answered", update);
+  model.on("change:example", update);
+  update();
+  el.appendChild(form);
+}
+
+export default { render };

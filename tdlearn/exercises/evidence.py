@@ -1,0 +1,89 @@
+"""Shows a failing case: the inputs, what was expected, and what happened instead."""
+
+import re
+import traceback
+from typing import Any
+
+from tdlearn.container import TensorDict
+from tdlearn.exercises.comparing import Difference
+from tdlearn.exercises.running import MAX_PRINTED, Outcome, TooSlow, is_learners
+from tdlearn.exercises.values import arrays, describe, element_count, is_dense, shorten
+from tdlearn.named import NamedTensor
+from tdlearn.pictures import side_by_side
+
+MAX_DRAWN_INPUTS = 4
+
+
+def has_empty_array(value: Any) -> bool:
+    return not all(map(element_count, arrays(value).values()))
+
+
+def is_unwritten(outcome: Outcome) -> bool:
+    """Whether the code is still a blank. torch's own NotImplementedError always has a message."""
+    error = outcome.error
+    return outcome.result is ... or (isinstance(error, NotImplementedError) and not error.args)
+
+
+def subject(path: str, probed: bool) -> str:
+    """How a sentence names part of a result. A probe's keys are already such names."""
+    if probed and (labelled := re.fullmatch(r"\[(['\"])(.*?)\1\](.*)", path)):
+        return f"`{labelled[2]}{labelled[3]}`"
+    return f"`result{path}`" if path else "Your result"
+
+
+def error_sentence(error: BaseException, seconds: float) -> str:
+    if isinstance(error, TooSlow):
+        return f"Your code was still running after {seconds:g} seconds. Does every loop end?"
+    if isinstance(error, SystemExit):
+        return "Your code calls `exit`. It should return its result instead."
+    return f"Your code raises {type(error).__name__}."
+
+
+def error_line(error: BaseException | None) -> str:
+    if error is None:
+        return ""
+    line = traceback.format_exception_only(type(error), error)[0].strip()
+    return shorten(re.sub(r" at 0x[0-9a-fA-F]+", "", line), 400)
+
+
+def explanation(error: BaseException | None) -> str:
+    if not isinstance(error, Exception):
+        return ""
+    from tdlearn.mistakes import explain
+
+    explained = explain(error)
+    return explained.cause if explained else ""
+
+
+def details(inputs: dict[str, Any], outcome: Outcome, difference: Difference | None) -> str:
+    rows = [(name, f"= {describe(value)}") for name, value in inputs.items()]
+    if difference:
+        rows.append(("expected", f": {describe(difference.expected)}"))
+        rows.append(("yours", f": {describe(difference.actual)}"))
+    if outcome.error and not isinstance(outcome.error, TooSlow):
+        frames = traceback.extract_tb(outcome.error.__traceback__)
+        if lines := [frame.line for frame in frames if is_learners(frame.filename) and frame.line]:
+            rows.append(("in the line", f": {shorten(lines[-1], 200)}"))
+        rows.append(("error", f": {error_line(outcome.error)}"))
+    width = max((len(label) for label, _ in rows), default=0)
+    text = "\n".join(f"{label:{width}} {shorten(value, 600)}" for label, value in rows)
+    if outcome.printed.strip():
+        text += f"\nIt printed:\n{shorten(outcome.printed.rstrip(), MAX_PRINTED)}"
+    return text
+
+
+def picture(inputs: dict[str, Any], difference: Difference | None) -> str:
+    """The inputs, the expected tensor and the learner's, side by side."""
+    if difference is None:
+        return ""
+    pair = {"expected": difference.expected, "yours": difference.actual}
+    if not all(isinstance(x, TensorDict | NamedTensor) or is_dense(x) for x in pair.values()):
+        return ""
+    drawn: dict[str, Any] = {}
+    for name, value in inputs.items():
+        drawn |= (
+            {name: value} if isinstance(value, TensorDict | NamedTensor) else arrays(value, name)
+        )
+    if len(drawn) > MAX_DRAWN_INPUTS:
+        drawn = {}
+    return side_by_side(drawn | pair, compare=("expected", "yours")).html

@@ -1,0 +1,134 @@
+"""Runs a learner's code so that whatever it does becomes data, and leaves the kernel as it was."""
+
+import io
+import random
+import sys
+import sysconfig
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+import numpy as np
+import torch
+
+MAX_PRINTED = 600
+MAX_YIELDED = 10_000
+
+_HERE = Path(__file__).parent
+_LIBRARIES: tuple[str | Path, ...] = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    *(Path(module.__file__ or "").parent for module in (torch, np)),
+    _HERE.parent,
+)
+
+
+class TooSlow(BaseException):
+    """Raised inside an answer that is out of time. `except Exception` does not swallow it."""
+
+
+@cache
+def is_learners(filename: str) -> bool:
+    """Whether code from this file is an answer, rather than a library that the answer calls."""
+    path = Path(filename)
+    if path.is_relative_to(_HERE / "lessons"):  # the known wrong answers
+        return True
+    return not filename.startswith("<frozen") and not any(map(path.is_relative_to, _LIBRARIES))
+
+
+class _Printed(io.StringIO):
+    def write(self, text: str) -> int:
+        super().write(text[: max(0, MAX_PRINTED + 1 - self.tell())])
+        return len(text)
+
+
+@contextmanager
+def isolated(seed: int = 0) -> Iterator[io.StringIO]:
+    """Seed every generator, use torch's defaults, and collect printed text; then undo it all."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    dtype, printed = torch.get_default_dtype(), _Printed()
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    try:
+        with (
+            torch.random.fork_rng(gpus, device_type="cuda"),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(printed),
+            redirect_stderr(printed),
+        ):
+            random.seed(seed)
+            np.random.seed(seed)
+            torch.default_generator.manual_seed(seed)
+            torch.set_default_dtype(torch.float32)
+            yield printed
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        torch.set_default_dtype(dtype)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one call did."""
+
+    arguments: tuple[Any, ...]
+    """As the call left them."""
+    result: Any
+    error: BaseException | None
+    printed: str
+    looped: bool
+    """Whether the learner's own code repeated itself."""
+
+
+class _Tracer:
+    """Follows the learner's code line by line, to stop an endless loop and to notice any loop."""
+
+    def __init__(self, seconds: float) -> None:
+        self.deadline = time.monotonic() + seconds
+        self.looped = False
+        self.calls: set[tuple[FrameType, int, CodeType]] = set()
+
+    def __call__(self, frame: FrameType, event: str, arg: Any) -> Any:
+        code, caller = frame.f_code, frame.f_back
+        if not is_learners(code.co_filename):
+            return None
+        if caller and not self.looped and is_learners(caller.f_code.co_filename):
+            call = (caller, caller.f_lasti, code)  # `map` makes the same call again and again
+            self.looped = caller.f_code is code or call in self.calls
+            self.calls.add(call)
+        visited: set[int] = set()
+
+        def on_line(frame: FrameType, event: str, arg: Any) -> Any:
+            if event == "line":
+                self.looped |= frame.f_lasti in visited
+                visited.add(frame.f_lasti)
+                if time.monotonic() > self.deadline:
+                    raise TooSlow
+            return on_line
+
+        return frame.f_trace or on_line  # a generator that resumes keeps its history
+
+
+def run(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float) -> Outcome:
+    """Call `function`. Only an interrupt from the keyboard escapes."""
+    result, error, tracer, debugger = None, None, _Tracer(seconds), sys.gettrace()
+    with isolated(seed=1) as printed:
+        sys.settrace(tracer)
+        try:
+            result = function(*arguments)
+            if isinstance(result, Iterator):
+                result = list(islice(result, MAX_YIELDED))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as raised:
+            error = raised
+        finally:
+            sys.settrace(debugger)
+    return Outcome(arguments, result, error, printed.getvalue(), tracer.looped)
