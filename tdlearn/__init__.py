@@ -1,1 +1,63 @@
 """See inside PyTorch tensors: the package behind the tdlearn course."""
+
+import contextlib
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tdlearn import explore
+    from tdlearn.exercises import Feedback, check, drill, hint, scoreboard
+    from tdlearn.mistakes import Explanation, explain, watch
+    from tdlearn.named import NamedTensor
+    from tdlearn.pictures import Picture, show, show_graph, show_storage
+    from tdlearn.tracing import trace, trace_backward
+
+# Not deferred, since torch.load accepts a saved container only once its class is registered.
+# If torch is missing or broken, `tdlearn doctor` must still start; first use then raises.
+with contextlib.suppress(ImportError, OSError):
+    from tdlearn.container import TensorDict, TensorDictModule
+
+__all__ = [
+    "Explanation",
+    "Feedback",
+    "NamedTensor",
+    "Picture",
+    "TensorDict",
+    "TensorDictModule",
+    "check",
+    "drill",
+    "explain",
+    "explore",
+    "hint",
+    "scoreboard",
+    "show",
+    "show_graph",
+    "show_storage",
+    "trace",
+    "trace_backward",
+    "watch",
+]
+
+# Each module loads on first use, so that `import tdlearn` costs little more than `import torch`.
+_HOMES = {
+    "container": ("TensorDict", "TensorDictModule"),
+    "named": ("NamedTensor",),
+    "pictures": ("Picture", "show", "show_graph", "show_storage"),
+    "tracing": ("trace", "trace_backward"),
+    "mistakes": ("Explanation", "explain", "watch"),
+    "mistakes.extension": ("load_ipython_extension", "unload_ipython_extension"),
+    "exercises": ("Feedback", "check", "drill", "hint", "scoreboard"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "explore":
+        return importlib.import_module("tdlearn.explore")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"tdlearn.{home}"), name)
+    raise AttributeError(f"module 'tdlearn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,5 @@
+import sys
+
+from tdlearn.cli import main
+
+sys.exit(main())

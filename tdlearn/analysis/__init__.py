@@ -1,0 +1,1 @@
+"""Facts about tensors, worked out once from real operations. Nothing here draws."""

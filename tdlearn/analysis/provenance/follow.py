@@ -1,0 +1,132 @@
+"""Follow each low-level operation as it runs, and enter its outputs in the ledger."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+from tdlearn.analysis.provenance.ledger import UNKNOWN, Ledger
+from tdlearn.analysis.provenance.rules import Call, rule_for
+
+MAX_INPUT_ELEMENTS = 10_000
+MAX_STEP_ELEMENTS = 100_000
+MAX_TOTAL_ELEMENTS = 1_000_000
+
+
+def too_large(what: str, count: int, limit: int) -> ValueError:
+    return ValueError(
+        f"Cannot trace {what} {count:,} elements: the limit is {limit:,}. "
+        "A small tensor with the same number of dimensions shows the same pattern."
+    )
+
+
+class Follower(TorchDispatchMode):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__()
+        self.ledger = ledger
+        self.not_traced: dict[str, None] = {}
+        self.refusal: ValueError | None = None  # kept, since torch may swallow or reword it
+        self._total = 0
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # otherwise the first trace spends seconds importing the compiler
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+            with self:  # in inference mode, reshape and its like arrive whole
+                return op.decompose(*args, **kwargs)
+        self._refuse_past_limit(_predicted_size(op, args, kwargs))
+        result = op(*args, **kwargs)
+        outputs = _tensors(result)
+        self._refuse_past_limit(
+            max((tensor.numel() for tensor in _tensors((args, outputs))), default=0)
+        )
+        self._total += sum(output.numel() for output in outputs)
+        if self._total > MAX_TOTAL_ELEMENTS:
+            self.refusal = too_large("steps that together make", self._total, MAX_TOTAL_ELEMENTS)
+            raise self.refusal
+        self._enter(Call(op, _bind(op, args, kwargs), outputs, self.ledger.read))
+        return result
+
+    def _refuse_past_limit(self, count: int) -> None:
+        if count > MAX_STEP_ELEMENTS:
+            self.refusal = too_large("a step with", count, MAX_STEP_ELEMENTS)
+            raise self.refusal
+
+    def _enter(self, call: Call) -> None:
+        is_write = call.op._schema.is_mutable and torch.Tag.inplace_view not in call.op.tags
+        store = self.ledger.write if is_write else self.ledger.enter
+        for output, sets in zip(call.outputs, self._sources(call), strict=True):
+            if output.layout == torch.strided:
+                store(output, sets)
+            else:
+                self.ledger.enter(output, sets)
+        if not call.outputs and call.op._schema.is_mutable:  # as in _foreach_add_
+            for changed in _tensors(next(iter(call.arguments.values()))):
+                self.ledger.write(changed, UNKNOWN)
+                self.not_traced[call.name] = None
+
+    def _sources(self, call: Call) -> list[Any]:
+        if not call.outputs:
+            return []
+        if call.name == "as_strided":
+            return [self._by_position(call)]
+        if call.name.startswith("lift_fresh") and self.ledger.has_leaked:
+            return [UNKNOWN]  # built from Python data, which may hold the values that left
+        if rule := rule_for(call):
+            try:
+                pairs = zip(rule(call), call.outputs, strict=True)
+                return [
+                    np.broadcast_to(np.asarray(s, dtype=object), tuple(o.shape)) for s, o in pairs
+                ]
+            except (RuntimeError, ValueError, TypeError, IndexError):
+                pass  # such as an index on the meta device, which has no values to follow
+        if not any(self.ledger.read(value).any() for value in _tensors(call.arguments)):
+            return [0] * len(call.outputs)
+        self.not_traced[call.name] = None
+        return [UNKNOWN] * len(call.outputs)
+
+    def _by_position(self, call: Call) -> Any:
+        sets = self.ledger.by_position(call.outputs[0], otherwise=UNKNOWN)
+        if (sets == UNKNOWN).any():
+            self.not_traced["as_strided outside the input"] = None
+        return sets
+
+
+def _tensors(tree: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def _bind(op: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Arguments by name, defaults included. An `out=` tensor is no source, so it is left out."""
+    schema = op._schema.arguments
+    given = {argument.name: value for argument, value in zip(schema, args, strict=False)} | kwargs
+    return {a.name: given.get(a.name, a.default_value) for a in schema if not a.is_out}
+
+
+def _predicted_size(op: Any, args: Any, kwargs: dict[str, Any]) -> int:
+    """The size of a result that might fill the memory, found without computing it; otherwise 0."""
+    leaves = tree_leaves((args, kwargs))
+    sizes = [x.numel() if torch.is_tensor(x) else abs(x) if type(x) is int else 1 for x in leaves]
+    if op.is_view or math.prod(sorted(max(size, 1) for size in sizes)[-4:]) < 10**8:
+        return 0
+    if op._opname in ("cat", "stack"):
+        return sum(tensor.numel() for tensor in args[0])
+    if torch.Tag.pointwise in op.tags:
+        return math.prod(np.broadcast_shapes(*(tensor.shape for tensor in _tensors(args))))
+
+    def hollow(value: Any) -> Any:
+        if isinstance(value, torch.device):
+            return torch.device("meta")
+        return value.to("meta") if torch.is_tensor(value) else value
+
+    try:
+        outputs = op(*tree_map(hollow, args), **tree_map(hollow, kwargs))
+    except Exception:  # the real call comes next, and raises the real error if there is one
+        return 0
+    return max((output.numel() for output in _tensors(outputs)), default=0)

@@ -1,0 +1,93 @@
+"""The `tdlearn` command."""
+
+import argparse
+import importlib.util
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tdlearn import course, doctor
+
+DEFAULT_FOLDER = "course"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    own, passed_on = _split_lab_options(words)
+    options = _parser().parse_args(own, argparse.Namespace(jupyter_options=passed_on))
+    try:
+        return options.run(options)
+    except OSError as error:
+        print(f"tdlearn: {error}", file=sys.stderr)
+        return 1
+
+
+def _split_lab_options(words: list[str]) -> tuple[list[str], list[str]]:
+    """Everything after `lab [DIR]` is JupyterLab's, so the 9999 of `--port 9999` is no folder."""
+    if words[:1] != ["lab"] or {"-h", "--help"} & set(words):
+        return words, []
+    cut = 2 if words[1:] and not words[1].startswith("-") else 1
+    return words[:cut], [word for word in words[cut:] if word != "--"]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tdlearn", description="A JupyterLab course on PyTorch.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    lab = commands.add_parser(
+        "lab",
+        help="lay out the course and open it in JupyterLab",
+        epilog="Options after DIR, such as --port 9999 or --no-browser, go to JupyterLab.",
+    )
+    lab.add_argument(
+        "folder", nargs="?", default=DEFAULT_FOLDER, metavar="DIR", help="default: %(default)s"
+    )
+    lab.set_defaults(run=_lab, solutions=False)
+
+    init = commands.add_parser("init", help="copy the course into a folder, overwriting nothing")
+    init.add_argument("folder", metavar="DIR")
+    init.add_argument("--solutions", action="store_true", help="copy the solutions too")
+    init.set_defaults(run=_init)
+
+    commands.add_parser("doctor", help="say what is missing").set_defaults(run=_doctor)
+    return parser
+
+
+def _init(options: argparse.Namespace) -> int:
+    folder = Path(options.folder).expanduser()
+    copied = course.lay_out(folder, options.solutions)
+    print(f"{folder}: {len(copied.added)} notebooks added, {len(copied.kept)} kept as they were.")
+    return 0
+
+
+def _lab(options: argparse.Namespace) -> int:
+    if importlib.util.find_spec("jupyterlab") is None:
+        raise FileNotFoundError("JupyterLab is not installed. `tdlearn doctor` says how to get it.")
+    _init(options)
+    command = [sys.executable, "-m", "jupyterlab"]
+    defaults = {
+        "root_dir": f"--ServerApp.root_dir={Path(options.folder).expanduser().resolve()}",
+        "default_url": f"--LabApp.default_url=/lab/tree/{course.START_PAGE}",
+    }
+    given = " ".join(options.jupyter_options)
+    command += [option for name, option in defaults.items() if name not in given]
+    if hasattr(os, "geteuid") and os.geteuid() == 0 and "allow-root" not in given.replace("_", "-"):
+        command.append("--allow-root")  # in a container, root is often the only user
+    command += options.jupyter_options
+    # Kernels are started as "python", which must be this one even if no environment is active.
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
+    sys.stdout.flush()
+    if os.name == "posix":
+        os.execv(sys.executable, command)  # Ctrl-C and signals then reach JupyterLab itself
+    return subprocess.call(command)
+
+
+def _doctor(_: argparse.Namespace) -> int:
+    problems = 0
+    for finding in doctor.examine():
+        print(finding, flush=True)
+        problems += bool(finding.remedy) and not finding.optional
+    print(f"\n{problems} to fix." if problems else "\nEverything that the course needs is here.")
+    return 1 if problems else 0

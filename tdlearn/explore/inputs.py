@@ -1,0 +1,65 @@
+"""What the explorers accept, and the shapes that they offer."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from tdlearn.analysis.provenance.follow import MAX_INPUT_ELEMENTS, too_large
+from tdlearn.named import NamedTensor
+
+MAX_RANK = 6
+MAX_CHOICES = 60
+
+
+def counting(*shape: int) -> torch.Tensor:
+    return torch.arange(math.prod(shape)).reshape(shape)
+
+
+def own_tensor(value: Any, explorer: str) -> torch.Tensor:
+    """The learner's tensor, detached. Explorers only read it."""
+    if isinstance(value, NamedTensor):
+        value = value.tensor
+    if isinstance(value, np.ndarray):
+        value = torch.from_numpy(value.copy())
+    if not isinstance(value, torch.Tensor):
+        raise TypeError(f"explore.{explorer} takes a tensor, and got {type(value).__name__}.")
+    if value.ndim > MAX_RANK:
+        raise ValueError(f"explore.{explorer} takes up to {MAX_RANK} dimensions, not {value.ndim}.")
+    return value.detach()
+
+
+def traceable(*tensors: torch.Tensor) -> None:
+    if (count := sum(tensor.numel() for tensor in tensors)) > MAX_INPUT_ELEMENTS:
+        raise too_large("inputs with", count, MAX_INPUT_ELEMENTS)
+
+
+def shapes_like(shape: Sequence[int], max_rank: int = 3) -> list[tuple[int, ...]]:
+    """Shapes with as many elements as `shape`, the flat one first."""
+    count = math.prod(shape)
+    found = itertools.chain(
+        [(count,)], *(_factorings(count, rank) for rank in range(2, max_rank + 1))
+    )
+    extras = [tuple(shape), (1, count), (count, 1)]
+    return list(dict.fromkeys([*itertools.islice(found, MAX_CHOICES), *extras]))
+
+
+def _factorings(count: int, rank: int) -> Iterator[tuple[int, ...]]:
+    if rank == 1:
+        yield (count,)
+        return
+    for size in range(2, min(count // 2, 1000) + 1):
+        if count % size == 0:
+            yield from ((size, *rest) for rest in _factorings(count // size, rank - 1))
+
+
+def orders(rank: int) -> list[tuple[int, ...]]:
+    return list(itertools.islice(itertools.permutations(range(rank)), MAX_CHOICES))
+
+
+def arguments(sizes: Sequence[int]) -> str:
+    """As in `view(2, 3)`, or `view(())` for no dimensions."""
+    return ", ".join(map(str, sizes)) or "()"

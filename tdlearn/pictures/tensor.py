@@ -1,0 +1,56 @@
+"""One tensor as a card: its name, shape and dtype above its values."""
+
+from collections.abc import Callable, Sequence
+
+from tdlearn.analysis.snapshot import Snapshot, shorten
+from tdlearn.analysis.window import Index
+from tdlearn.pictures import kit, palette
+from tdlearn.pictures.grid import Cell, grid
+from tdlearn.pictures.kit import Box
+
+
+def title(name: str, ink: str = palette.INK) -> Box:
+    return kit.text(shorten(name, 64), 14, ink, bold=True) if name else Box()
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return shorten(str(tuple(shape)), 72)
+
+
+def summary(values: Snapshot) -> str:
+    facts = [f"shape {shape_text(values.shape)}", values.dtype]
+    if values.device != "cpu":
+        facts.append(
+            {"numpy": "NumPy", "meta": "meta: no values"}.get(values.device, values.device)
+        )
+    if values.requires_grad:
+        facts.append("requires_grad")
+    return " · ".join(facts)
+
+
+def tensor_card(
+    name: str,
+    values: Snapshot,
+    cell_at: Callable[[Index], Cell] | None = None,
+    names: Sequence[str | None] = (),
+    ink: str = palette.INK,
+) -> Box:
+    axes = [label or f"dim {dim}" for dim, label in enumerate(names)]
+    cells = grid(values.window, cell_at or (lambda index: Cell(values.texts[index])), axes)
+    named = kit.small(shorten(f"names {tuple(names)}", 90)) if any(names) else Box()
+    heading = kit.column([title(name, ink), kit.small(summary(values)), named], gap=1)
+    return kit.column([heading, cells], gap=6)
+
+
+def sharing_badge(is_view: bool) -> Box:
+    """The same two badges wherever the course tells a view from a copy."""
+    if is_view:
+        return kit.badge("view", dashed=True)
+    return kit.frame(
+        kit.text("copy", 11, palette.PAPER, bold=True), palette.INK, palette.INK, 6, 1.5
+    )
+
+
+def refusal(heading: str, reason: str, width: float = 360) -> Box:
+    lines = [title(f"✗ {heading}", palette.WRONG), kit.caption(reason, width, palette.INK)]
+    return kit.frame(kit.column(lines), palette.WRONG_TINT, palette.WRONG)

@@ -1,0 +1,42 @@
+import os
+
+import nbformat
+import pytest
+
+from tools import lab_session
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if lab_session.find_chromium() is None:
+        message = "no Chromium found: install it, or name it in TDLEARN_CHROMIUM"
+        if os.environ.get("TDLEARN_REQUIRE_BROWSER"):
+            pytest.fail(message)
+        pytest.skip(message)
+    with lab_session.chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def course(tmp_path_factory):
+    return tmp_path_factory.mktemp("course")
+
+
+@pytest.fixture(scope="session")
+def address(browser, course):
+    with lab_session.lab_server(course) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def open_cells(browser, address, course):
+    """`with open_cells(name, *sources) as notebook` opens a new notebook of these code cells."""
+
+    def open_notebook(name, *sources):
+        cells = [nbformat.v4.new_code_cell(source) for source in sources]
+        kernel = {"name": "python3", "display_name": "Python 3"}
+        notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+        nbformat.write(notebook, course / f"{name}.ipynb")
+        return lab_session.Notebook.open(browser, address, f"{name}.ipynb")
+
+    return open_notebook
