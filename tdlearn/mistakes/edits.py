@@ -1,0 +1,57 @@
+"""Rewrites of the learner's code that several families offer."""
+
+import ast
+
+from tdlearn.mistakes.reading.operand import Changes
+
+REDUCTIONS = {"sum", "mean", "std", "var", "norm", "prod", "amax", "amin", "max", "min", "median"}
+REDUCTIONS |= {"logsumexp", "nansum", "nanmean", "any", "all", "argmax", "argmin"}
+_NO_PLAIN_FORM = ("copy_", "zero_", "fill_", "uniform_", "normal_", "random_", "requires_grad_")
+
+
+def with_keepdim(node: ast.AST) -> Changes:
+    """Add `keepdim=True` to the one reduction in an expression."""
+    calls = [
+        call
+        for call in ast.walk(node)
+        if isinstance(call, ast.Call)
+        and getattr(call.func, "attr", None) in REDUCTIONS
+        and (call.args or call.keywords)
+    ]
+    if len(calls) != 1 or "keepdim" in ast.unparse(calls[0]):
+        return {}
+    [call] = calls
+    keywords = [*call.keywords, ast.keyword("keepdim", ast.Constant(True))]
+    return {call: ast.unparse(ast.Call(call.func, call.args, keywords))}
+
+
+def out_of_place(node: ast.AST, statement: ast.stmt | None) -> Changes:
+    """`x += y` as `x = x + y`, and `x.add_(y)` as `x = x.add(y)`."""
+    match node:
+        case ast.AugAssign(ast.Name() | ast.Attribute() as target, op, value):
+            return {node: f"{ast.unparse(target)} = {ast.unparse(ast.BinOp(target, op, value))}"}
+        case ast.Call(ast.Attribute(owner, name), args, keywords) if name.endswith("_"):
+            if name in _NO_PLAIN_FORM:
+                return {}
+            code = ast.unparse(ast.Call(ast.Attribute(owner, name[:-1]), args, keywords))
+            if not isinstance(statement, ast.Expr) or statement.value is not node:
+                return {node: code}
+            if isinstance(owner, ast.Name | ast.Attribute):
+                return {statement: f"{ast.unparse(owner)} = {code}"}
+    return {}
+
+
+def written_to(statement: ast.AST) -> ast.expr | None:
+    """The tensor, or the part of one, that a statement changes in place."""
+    target: ast.expr
+    match statement:
+        case ast.AugAssign(target) | ast.Assign([ast.Subscript() as target]):
+            pass
+        case ast.Expr(call) | ast.Assign(_, call):
+            return written_to(call)
+        case ast.Call(ast.Attribute(target, name)) if name.endswith("_"):
+            if name == "requires_grad_":
+                return None
+        case _:
+            return None
+    return target

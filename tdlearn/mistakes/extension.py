@@ -1,0 +1,77 @@
+"""`%load_ext tdlearn`: explanations under tracebacks, `%%watch`, and containers as pictures."""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.display import display
+
+from tdlearn.mistakes import explain, watch
+
+# For each shell, the HTML printer for containers that was there before loading.
+_loaded: WeakKeyDictionary[InteractiveShell, Callable[..., str] | None] = WeakKeyDictionary()
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from tdlearn.container import TensorDict
+
+    if shell in _loaded:
+        return
+    html = shell.display_formatter.formatters["text/html"]
+    _loaded[shell] = html.for_type(TensorDict, _draw_container)
+    # This event comes after the traceback, so the error itself is reported as it always is.
+    shell.events.register("post_run_cell", _explain_failure)
+    shell.register_magic_function(_watch_magic(shell), "cell", "watch")
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from tdlearn.container import TensorDict
+
+    if shell not in _loaded:
+        return
+    html = shell.display_formatter.formatters["text/html"]
+    html.pop(TensorDict, None)
+    if previous := _loaded.pop(shell):
+        html.for_type(TensorDict, previous)
+    shell.events.unregister("post_run_cell", _explain_failure)
+    shell.magics_manager.magics["cell"].pop("watch", None)
+
+
+def _draw_container(container: Any) -> str:
+    from tdlearn.pictures import show
+
+    return show(container).html
+
+
+def _explain_failure(result: ExecutionResult | None) -> None:
+    error = result.error_in_exec if result else None
+    if error is not None and (explanation := explain(error)):
+        display(explanation)
+
+
+def _watch_magic(shell: Any) -> Callable[[str, str], None]:
+    def watch_cell(line: str, cell: str) -> None:
+        """Run the cell, and explain any mistakes in it that raise nothing."""
+        __tracebackhide__ = "__ipython_bottom__"  # tracebacks start at the learner's code
+        if line.partition("#")[0].strip():
+            raise UsageError("%%watch takes no options. Start the code on the next line.")
+        source = shell.transform_cell(cell)
+        name = shell.compile.cache(source, shell.execution_count, raw_code=cell)
+        module = shell.compile.ast_parse(source, filename=name)
+        last = module.body.pop() if module.body and isinstance(module.body[-1], ast.Expr) else None
+        watcher = watch()
+        try:
+            with watcher:
+                exec(shell.compile(module, name, "exec"), shell.user_global_ns, shell.user_ns)
+                code = shell.compile(ast.Expression(last.value), name, "eval") if last else "None"
+                value = eval(code, shell.user_global_ns, shell.user_ns)
+            if value is not None and not shell.displayhook.semicolon_at_end_of_expression(source):
+                shell.displayhook(value)
+        finally:
+            for note in watcher.notes:
+                display(note)
+
+    return watch_cell

@@ -1,0 +1,222 @@
+"""Crossing between NumPy and torch."""
+
+import ast
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from tdlearn.mistakes import lessons
+from tdlearn.mistakes.explanation import Explanation
+from tdlearn.mistakes.raised.failure import Failure, Match, Rules
+from tdlearn.mistakes.reading.operand import Changes, Operand
+from tdlearn.mistakes.reading.scope import UNKNOWN
+from tdlearn.mistakes.wording import advise, capital
+
+rule = Rules()
+
+
+def _handed_over(
+    at: Failure, is_culprit: Callable[[torch.Tensor], bool], suffix: str
+) -> tuple[str, Changes]:
+    """Name the tensors on their way to NumPy that it cannot take, and append `suffix` to each."""
+    name = "the tensor"
+    changes: Changes = {}
+    for operand in at.operands:
+        found = [x for x in at.items(operand) if x.is_tensor and is_culprit(x.value)]
+        name = found[0].name if found and not changes else name
+        if found and type(operand.value) in (list, tuple):
+            changes |= operand.becomes(f"[item{suffix} for item in {operand.text}]")
+        elif found and operand.is_tensor:
+            changes |= operand.then(suffix)
+    if not changes and at.op == "numpy":
+        return at.arg(0).name, at.arg(0).then(suffix)
+    return name, changes
+
+
+def _arrays(at: Failure) -> list[Operand]:
+    """The arrays among the operands, for an error which says that there is one."""
+    unknown = [x for x in at.args if x.value is UNKNOWN]
+    return [x for x in at.operands if x.is_array] or (unknown if len(unknown) == 1 else [])
+
+
+def _arrays_to_tensors(at: Failure) -> Changes:
+    """Convert each array among the operands, to the dtype of the floats that it meets."""
+    floats = [x.dtype for x in at.tensors if x.value.is_floating_point()]
+    if at.op == "layer":
+        floats = [torch.get_default_dtype()] if at.passed_through("torch", "forward") else []
+    changes: Changes = {}
+    for x in _arrays(at):
+        is_product = at.op in ("matmul", "mm", "mv", "dot", "linear")
+        holds_floats = x.value.dtype.kind == "f" if x.is_array else at.op == "layer"
+        dtype = f", dtype={floats[0]}" if floats and (is_product or holds_floats) else ""
+        changes |= x.becomes(f"torch.as_tensor({x.text}{dtype})")
+    return changes
+
+
+@rule(r"Can't call numpy\(\) on Tensor that requires grad")
+def tracked_tensor_to_numpy(at: Failure, _: Match) -> Explanation:
+    name, changes = _handed_over(at, lambda tensor: tensor.requires_grad, ".detach()")
+    fix = at.fix("`detach()` gives the same values without the history.", changes)
+    if isinstance(at.node, ast.BinOp) and (converted := _arrays_to_tensors(at)):
+        fix = at.fix("Stay in torch, so that the gradient can flow.", converted)
+    who = " matplotlib converts what it draws to arrays." if at.passed_through("matplotlib") else ""
+    return Explanation(
+        f"{capital(name)} requires grad. An array would share its memory, and autograd cannot "
+        f"see what NumPy does to it, so torch wants to be told that the history may go.{who}",
+        fix,
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+@rule(r"can't convert (\S+) device type tensor to numpy")
+def device_tensor_to_numpy(at: Failure, match: Match) -> Explanation:
+    name, changes = _handed_over(at, lambda tensor: not tensor.is_cpu, ".cpu()")
+    fix = at.fix("Copy it to the CPU first.", changes)
+    if match[1] == "meta":
+        fix = advise("A meta tensor has no values to copy. Create the tensor on a real device.")
+    cause = f"NumPy reads only the CPU's memory, and {name} is on `{match[1]}`."
+    return Explanation(cause, fix, lessons.DEVICES_AND_FILES)
+
+
+@rule(r"Got unsupported ScalarType (BFloat16|Float8\w*)")
+def dtype_unknown_to_numpy(at: Failure, match: Match) -> Explanation:
+    name, changes = _handed_over(at, torch.is_floating_point, ".float()")
+    return Explanation(
+        f"{capital(name)} is {match[1].lower()}, a dtype that NumPy does not have.",
+        at.fix("float32 holds the same values exactly.", changes),
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+def _array(at: Failure, is_culprit: Callable[[np.ndarray], bool]) -> Operand:
+    found = [x for x in at.operands if x.is_array and is_culprit(x.value)]
+    is_only = len(at.args) == 1 and not at.below and at.args[0].value is UNKNOWN
+    x = found[0] if found else at.args[0] if is_only else Operand()
+    return Operand(x.node, x.value, "the array")
+
+
+@rule("At least one stride in the given numpy array is negative")
+def negative_strides(at: Failure, _: Match) -> Explanation:
+    x = _array(at, lambda array: min(array.strides, default=0) < 0)
+    facts = f"has strides {x.value.strides}, in bytes" if x.is_array else "has a negative stride"
+    return Explanation(
+        f"{capital(x.name)} {facts}: NumPy reverses an array by stepping backwards through the "
+        "same memory. A tensor's strides cannot be negative.",
+        at.fix("A copy is laid out forwards.", x.then(".copy()")),
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+@rule("given numpy array has byte order different from the native")
+def byte_order(at: Failure, _: Match) -> Explanation:
+    x = _array(at, lambda array: not array.dtype.isnative)
+    return Explanation(
+        f"{capital(x.name)} stores the bytes of each number in the opposite order to this "
+        "computer's, and torch cannot read them in place.",
+        at.fix("Convert it first.", x.then(f".astype(({x.text}).dtype.newbyteorder('='))")),
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+@rule(r"can't convert np.ndarray of type numpy\.(\w+?)_?\.")
+def array_of_objects(at: Failure, match: Match) -> Explanation:
+    x = _array(at, lambda array: array.dtype.kind in "OUSM")
+    is_numeric = x.is_array and all(type(item) in (int, float) for item in x.value.flat)
+    return Explanation(
+        f"{capital(x.name)} has dtype {match[1]}, and a tensor holds only numbers of one dtype. "
+        "Text, missing values or rows of different lengths lead to such arrays.",
+        at.fix(
+            "Turn every item into a number.", x.then(".astype('float32')") if is_numeric else {}
+        ),
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+@rule(r"expected np.ndarray \(got ([\w.]+)\)")
+def from_numpy_needs_an_array(at: Failure, match: Match) -> Explanation:
+    x = Operand(at.arg(0).node, role="its argument")
+    fix = at.fix("`as_tensor` takes lists, numbers, arrays and tensors.", at.renamed("as_tensor"))
+    if match[1] == "Dataset":
+        fix = at.fix("A dataset is still on disk. Slicing reads it into an array.", x.then("[:]"))
+    elif match[1] not in ("list", "tuple", "Tensor", "int", "float") and "numpy" not in match[1]:
+        fix = advise("Convert it to an array first, with `np.asarray`.")
+    cause = f"`from_numpy` takes only a NumPy array, and {x.name} is of type {match[1]}."
+    return Explanation(cause, fix, lessons.DEVICES_AND_FILES)
+
+
+@rule(
+    r"must be Tensor, not numpy.ndarray",
+    r"received an invalid combination of arguments - got \([^)]*numpy.ndarray",
+    r"unsupported operand type.*('numpy.ndarray' and 'Tensor'|'Tensor' and 'numpy.ndarray')",
+    r"not supported between .*('numpy.ndarray' and 'Tensor'|'Tensor' and 'numpy.ndarray')",
+    r"Concatenation operation is not implemented for NumPy arrays",
+    r"can't assign a numpy.ndarray to a torch",
+    r"^TypeError: 'int' object is not callable",
+)
+def array_in_place_of_tensor(at: Failure, match: Match) -> Explanation | None:
+    arrays = [x for x in at.operands if x.is_array]
+    if "callable" in match[0] and not (arrays and (at.op == "size" or at.passed_through("torch"))):
+        return None
+    if "Concatenation" in match[0] and not at.tensors:
+        return None
+    name = next((x.name for x in _arrays(at) if x.is_spelt), "one of the operands")
+    return Explanation(
+        f"{capital(name)} is a NumPy array, and this needs a tensor. torch does not convert "
+        "arrays by itself.",
+        at.fix("Convert it with `torch.as_tensor`.", _arrays_to_tensors(at)),
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+@rule(r"must be Tensor, not (list|tuple|int|float)$", r"can't assign a (list|tuple) to a torch")
+def python_value_in_place_of_tensor(at: Failure, match: Match) -> Explanation | None:
+    given = at.args[2:] if at.op == "setitem" else at.operands
+    x = next((x for x in given if type(x.value).__name__ == match[1]), None)
+    if x is None:
+        return None
+    changes = x.inside("torch.stack" if at.items(x)[0].is_tensor else "torch.tensor")
+    advice = "Make it a tensor first."
+    return Explanation(
+        f"{capital(x.name)} is a Python {match[1]}, and this needs a tensor.",
+        at.fix(advice, changes)
+        if at.op == "setitem"
+        else at.first_fix([(advice, changes)], advice),
+        lessons.TENSORS,
+    )
+
+
+@rule(r"unexpected keyword argument '(axis|out|dtype)'", r"invalid combination .*out=NoneType")
+def numpy_function_on_tensor(at: Failure, _: Match) -> Explanation | None:
+    x = at.arg(0)
+    if not (at.passed_through("numpy") and x.is_tensor):
+        return None
+    return Explanation(
+        f"NumPy's `{at.op}` hands the work to the method of {x.name}, with options that a "
+        "tensor's method does not have.",
+        at.fix("Use torch's function, or convert first.", x.then(".detach().cpu().numpy()")),
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+@rule(r"'numpy.ndarray' object has no attribute '(\w+)'")
+def tensor_method_on_array(at: Failure, match: Match) -> Explanation | None:
+    if not hasattr(torch.Tensor, match[1]):
+        return None
+    x = Operand(at.arg(0).node, role="the value") if at.op == match[1] else Operand(role="a value")
+    return Explanation(
+        f"{capital(x.name)} is a NumPy array, and `{match[1]}` belongs to tensors.",
+        at.fix("Convert it with `torch.as_tensor`.", x.inside("torch.as_tensor")),
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+@rule(r"'Tensor' object has no attribute '(astype|copy)'")
+def array_method_on_tensor(at: Failure, match: Match) -> Explanation:
+    x = at.arg(0) if at.op == match[1] else Operand()
+    if match[1] == "copy":
+        fix = at.fix("A tensor is copied with `clone`.", at.whole(f"({x.text}).clone"))
+    else:
+        fix = advise("Convert a tensor with `.to(torch.float32)`, `.float()` or `.long()`.")
+    cause = f"{capital(x.name)} is a tensor, and `{match[1]}` belongs to NumPy arrays."
+    return Explanation(cause, fix, lessons.TENSORS)

@@ -1,0 +1,107 @@
+"""Tensors on different devices, and devices that are not there."""
+
+import torch
+
+from tdlearn.mistakes import lessons
+from tdlearn.mistakes.explanation import Explanation
+from tdlearn.mistakes.raised.failure import Failure, Match, Rules
+from tdlearn.mistakes.reading.operand import Changes, Operand
+from tdlearn.mistakes.reading.scope import UNKNOWN
+from tdlearn.mistakes.reading.standins import is_tensor
+from tdlearn.mistakes.wording import advise, capital
+
+rule = Rules()
+
+
+_BEST = "torch.accelerator.current_accelerator(check_available=True) or 'cpu'"
+
+
+@rule(
+    r"Tensor on device (\S+) is not on the expected device ([\w:]+)",
+    r"found at least two devices, ([\w:]+) and ([\w:]+)",
+    r"same device, but got .* is on ([\w:]+), different from other tensors on ([\w:]+)",
+    r"Input type \(torch\.(?:(cuda)\.)?\w+\) and weight type \(torch\.(?(1)|(cuda)\.)\w+\)",
+    r"indices should be either on cpu or on the same device as the indexed tensor",
+    r"Expected all tensors to be on the same device",
+)
+def devices_differ(at: Failure, match: Match) -> Explanation:
+    # A computed operand is a stand-in, so only variables show where they really are.
+    operands = [item for operand in at.operands for item in at.items(operand)]
+    placed = [x for x in operands if x.is_tensor and at.scope.look(x.node) is x.value]
+    layer = at.local("forward", "self")
+    weight = vars(layer).get("_parameters", {}).get("weight") if layer is not UNKNOWN else None
+    if at.op == "layer" and is_tensor(weight):
+        placed.append(Operand(value=weight, role="the layer's weight"))
+    devices = {str(x.value.device) for x in placed}
+    advice = "Move them to one device with `.to(device)`, and keep what it returns."
+    changes: Changes = {}
+    if len(devices) > 1:
+        facts = " and ".join(f"{x.name} is on `{x.value.device}`" for x in placed[:4])
+        home = max(
+            reversed(placed), key=lambda x: not x.is_spelt or not x.value.is_cpu
+        ).value.device
+        for x in placed:
+            if x.value.device != home and x.value.is_meta:
+                advice = "A meta tensor has no values to move. Create it on a real device."
+            elif x.value.device != home:
+                changes |= x.then(f".to({str(home)!r})")
+    elif match.lastindex == 2 and all(match.groups()):
+        facts = f"one tensor is on `{match[1]}` and another on `{match[2]}`"
+    else:
+        facts = "the tensors are on different devices"
+    return Explanation(
+        f"{capital(facts)}. An operation runs on one device, and torch never copies between "
+        "devices unless told to.",
+        at.fix(advice, changes),
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+def _on_best_device(at: Failure) -> str:
+    """Choose a device that exists, in place of the one that the line names."""
+    changes: Changes = {}
+    for x in at.operands:
+        if type(x.value) is torch.device or (type(x.value) is str and x.value != "cpu"):
+            changes |= x.becomes("device")
+    if at.op == "cuda" and at.is_method:
+        changes = at.whole(f"({at.arg(0).text}).to(device)")
+    advice = "Use a GPU where there is one, and the CPU otherwise."
+    return at.fix(advice, changes, f"device = {_BEST}") if changes else advise(advice)
+
+
+@rule(
+    r"Torch not compiled with (CUDA|XPU) enabled",
+    r"not linked with support for (\w+) devices",
+    r"Found no (NVIDIA) driver",
+    r"No (CUDA) GPUs are available",
+    r"(CUDA) error: invalid device ordinal",
+    r"with arguments from the '(CUDA|MPS)' backend",
+)
+def device_is_missing(at: Failure, match: Match) -> Explanation:
+    return Explanation(
+        f"torch cannot use the {match[1].upper()} device that the code asks for: this computer "
+        "does not have it, or this build of torch does not support it.",
+        _on_best_device(at),
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+@rule(r"device type at start of device string: (.*)", r"Invalid device string: '(.*)'")
+def device_is_misspelt(at: Failure, match: Match) -> Explanation:
+    return Explanation(
+        f"No device is called `{match[1]}`. The usual names are `cpu`, `cuda` or `cuda:0` for an "
+        "NVIDIA GPU, and `mps` for Apple's.",
+        _on_best_device(at),
+        lessons.DEVICES_AND_FILES,
+    )
+
+
+@rule("Cannot copy out of meta tensor", r"cannot be called on meta tensors")
+def meta_has_no_values(at: Failure, _: Match) -> Explanation:
+    x = at.arg(0) if at.arg(0).is_tensor else Operand()
+    return Explanation(
+        f"{capital(x.with_shape)} is on the `meta` device, which keeps a shape and a dtype but "
+        "no values, so there is nothing to read or copy.",
+        advise("Create the tensor on a real device, such as `device='cpu'`."),
+        lessons.DEVICES_AND_FILES,
+    )

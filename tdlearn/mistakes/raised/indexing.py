@@ -1,0 +1,239 @@
+"""Indices, slices and masks."""
+
+import ast
+import re
+
+import torch
+
+from tdlearn.mistakes import lessons
+from tdlearn.mistakes.explanation import Explanation
+from tdlearn.mistakes.raised.failure import Failure, Match, Rules
+from tdlearn.mistakes.reading.operand import Changes, Operand
+from tdlearn.mistakes.reading.scope import UNKNOWN
+from tdlearn.mistakes.reading.standins import is_tensor
+from tdlearn.mistakes.wording import advise, capital, commas, count, sizes
+
+rule = Rules()
+
+
+def _subject(at: Failure) -> Operand:
+    return at.arg(0, "input") if at.op != "layer" else Operand()
+
+
+def _indices(at: Failure) -> list[Operand]:
+    """What stands between the square brackets, or the arguments of a function like `gather`."""
+    if at.op not in ("getitem", "setitem"):
+        return at.operands if at.op in ("layer", "one_hot", "embedding") else at.operands[1:]
+    index = at.arg(1)
+    return at.items(index) if isinstance(index.node, ast.Tuple) else [index]
+
+
+def _rewritten_index(at: Failure, parts: list[str]) -> Changes:
+    return at.whole(f"({at.arg(0).text})[{commas(parts)}]")
+
+
+@rule(
+    r"index (?P<index>-?\d+) is out of bounds for dimension (?:\d+ )?with size (?P<size>\d+)",
+    r"select\(\): index (?P<index>-?\d+) out of range for tensor of size (?P<shape>\[.*\]) "
+    r"at dimension (?P<dim>\d+)",
+)
+def index_out_of_range(at: Failure, match: Match) -> Explanation:
+    index, x = int(match["index"]), _subject(at)
+    found = match.groupdict()
+    size = int(found["size"]) if "size" in found else sizes(found["shape"])[int(found["dim"])]
+    x = x if x.is_tensor and size in x.shape else Operand()
+    where = f"a dimension of {x.with_shape}"
+    if x.is_tensor and x.shape.count(size) == 1:  # torch's own number skips earlier index tensors
+        where = f"dimension {x.shape.index(size)} of {x.with_shape}"
+    if size == 0:
+        cause = f"Index {index} points into {where} which is empty."
+        return Explanation(cause, advise("Check for size 0 before indexing."), lessons.INDEXING)
+    changes: Changes = {}
+    for part in _indices(at):
+        if type(part.value) is int and part.value == index and not changes:
+            nearest = part.becomes(size - 1 if index > 0 else 0)
+            changes = {} if at.result(nearest) is UNKNOWN else nearest
+    return Explanation(
+        f"Index {index} is outside {where} which has size {size}. Its positions run from 0 to "
+        f"{size - 1}, or from {-size} to -1 counting from the end.",
+        at.fix(f"Keep every index below {size}: the last position is {size - 1}.", changes),
+        lessons.INDEXING,
+    )
+
+
+@rule("index out of range in self")
+def lookup_out_of_range(at: Failure, _: Match) -> Explanation:
+    table = at.local("embedding", "weight")
+    cause = f"An index is negative, or past the end of {_subject(at).with_shape.rstrip(',')}."
+    if is_tensor(table):
+        cause = (
+            f"The embedding has {len(table)} rows, and an index is not in 0 to {len(table) - 1}."
+        )
+    advice = "Compare the smallest and largest index with the size: n rows are numbered 0 to n - 1."
+    return Explanation(cause, advise(advice), lessons.INDEXING)
+
+
+@rule(r"too many indices for tensor of dimension ([1-9]\d*)")
+def too_many_indices(at: Failure, match: Match) -> Explanation:
+    rank, parts = int(match[1]), _indices(at)
+    advice = f"Use at most {rank} {'index' if rank == 1 else 'indices'}."
+    texts = [part.text for part in parts]
+    kept = [text for text in texts if text != ":"]
+    options = [(advice, _rewritten_index(at, t)) for t in (kept, texts[:rank]) if t]
+    return Explanation(
+        f"{capital(_subject(at).with_shape)} has {count(rank, 'dimension')}. Each index or slice "
+        "between the brackets uses up one, a mask as many as it has itself, and here they ask "
+        "for more.",
+        at.first_fix(options, advice),
+        lessons.INDEXING,
+    )
+
+
+@rule(
+    "invalid index of a 0-dim tensor",
+    "too many indices for tensor of dimension 0",
+    r"len\(\) of a 0-d tensor",
+    "iteration over a 0-d tensor",
+    "slice.* cannot be applied to a 0-dim tensor",
+    "Dimension specified as .* but tensor has no dimensions",
+)
+def scalar_has_no_dims(at: Failure, _: Match) -> Explanation:
+    x = at.arg(0) if at.op in ("getitem", "len", "size") else Operand()
+    x = next((operand for operand in at.tensors if not operand.shape), x)
+    fix = at.fix("Use `.item()` for the number, or give it a dimension.", x.then(".reshape(1)"))
+    if at.op == "getitem":
+        fix = at.fix("Use `.item()` for the number.", at.whole(f"({x.text}).item()"))
+    return Explanation(
+        f"{capital(x.name)} has shape (): it is a single number, with no dimension to index, "
+        "measure or loop over. Reductions such as `sum()` and full indexing give such tensors.",
+        fix,
+        lessons.INDEXING,
+    )
+
+
+@rule("^ValueError: step must be greater than zero")
+def negative_step(at: Failure, _: Match) -> Explanation:
+    x, parts = at.arg(0), _indices(at)
+    changes = None
+    if at.op == "getitem" and (code := _flipped(at, x, parts)):
+        changes = at.whole(code)
+    return Explanation(
+        f"A slice is a view, and walking {x.name} backwards would take a negative stride. "
+        "NumPy has those; torch does not.",
+        at.fix("`flip` makes a reversed copy.", changes),
+        lessons.INDEXING,
+    )
+
+
+def _flipped(at: Failure, x: Operand, parts: list[Operand]) -> str | None:
+    """The same selection, made by slicing forwards and flipping the result."""
+    is_basic = [type(p.value) in (int, slice, type(None), type(...)) for p in parts]
+    if not all(is_basic):
+        return None
+    texts, flips = [], []
+    for position, part in enumerate(parts):
+        texts.append(part.text)
+        if type(part.value) is not slice or (part.value.step or 1) > 0:
+            continue
+        before, onward = parts[:position], parts[position:]
+        from_end = any(p.value is ... for p in before)
+        side, sign = (onward, -1) if from_end else (before, 1)
+        flips.append(sign * sum(type(p.value) is not int for p in side))
+        texts[-1] = ":"
+        if part.value != slice(None, None, -1):
+            if not x.is_tensor:
+                return None
+            size = x.shape[sign * sum(p.value is not None for p in side)]
+            picked = range(size)[part.value][::-1]
+            step = f":{picked.step}" if picked.step > 1 else ""
+            texts[-1] = f"{picked[0]}:{picked[-1] + 1}{step}" if picked else ":0"
+    index = f"[{commas(texts)}]" if set(texts) - {":", "..."} else ""
+    return f"({x.text}){index}.flip({commas(flips)})" if flips else None
+
+
+@rule(
+    "tensors used as indices must be",
+    r"Expected dtype int.* for index",
+    r"argument #1 'indices' to have one of the following scalar types",
+    "one_hot is only applicable to index tensor",
+)
+def index_tensor_dtype(at: Failure, _: Match) -> Explanation:
+    wrong = [i for i in _indices(at) if i.is_tensor and i.dtype not in (torch.int64, torch.bool)]
+    facts = wrong[0].has_dtype if wrong else "the index tensor is not int64"
+    changes = {node: code for index in wrong for node, code in index.then(".long()").items()}
+    return Explanation(
+        f"An index tensor holds positions, so it needs an integer dtype, but {facts}.",
+        at.fix("Convert positions with `.long()`, or a 0/1 mask with `.bool()`.", changes),
+        lessons.INDEXING,
+    )
+
+
+@rule(r"are valid indices \(got (?:numpy.)?float", "slice indices must be integers")
+def fractional_index(at: Failure, _: Match) -> Explanation | None:
+    if not at.arg(0).is_tensor:
+        return None
+    parts: list[Operand] = []
+    for part in _indices(at):
+        is_slice = isinstance(part.node, ast.Slice)
+        parts += map(at.operand, ast.iter_child_nodes(part.node)) if is_slice else [part]
+    floats = [part for part in parts if isinstance(part.value, float)]
+    if not floats:
+        return None
+    changes = {node: code for part in floats for node, code in part.inside("int").items()}
+    return Explanation(
+        f"Positions in {at.arg(0).name} are integers, and {floats[0].name} is the float "
+        f"{floats[0].value}. In Python, `/` gives a float even when the division is exact.",
+        at.fix("Divide with `//`, or convert with `int`.", changes),
+        lessons.INDEXING,
+    )
+
+
+@rule(r"The shape of the mask (\[.*?\]) at index \d+ does not match .* tensor (\[.*?\])")
+def mask_shape(at: Failure, match: Match) -> Explanation:
+    mask_shape, shape = sizes(match[1]), sizes(match[2])
+    parts = _indices(at)
+    mask = next((part for part in parts if part.dtype is torch.bool), Operand())
+    name = f"The mask {mask.name}" if mask.is_spelt else "The mask"
+    x = at.arg(0) if at.op in ("getitem", "setitem") else Operand()
+    shape = x.shape if x.is_tensor else shape
+    fix = advise("Build the mask from the dimensions that it is to select from.")
+    if len(parts) == 1 and at.op == "getitem":
+        starts = (d for d in range(len(shape)) if shape[d : d + len(mask_shape)] == mask_shape)
+        if start := next(starts, None):
+            changes = _rewritten_index(at, [*[":"] * start, parts[0].text])
+            fix = at.fix(f"It fits dimension {start}, so skip to that one.", changes)
+        elif mask_shape[-1] == 1 and mask_shape[:-1] == shape[: len(mask_shape) - 1]:
+            fix = at.fix("Drop its last dimension to pick whole rows.", mask.then(".squeeze(-1)"))
+    return Explanation(
+        f"{name} has shape {mask_shape} and {x.name} has shape {shape}. A mask needs one True or "
+        "False for each position of the dimensions where it stands. It is matched from the left "
+        "and never broadcast.",
+        fix,
+        lessons.INDEXING,
+    )
+
+
+@rule("indexing tensors could not be broadcast together with shapes (.*)")
+def index_lists_differ(at: Failure, match: Match) -> Explanation:
+    shapes = " and ".join(str(sizes(text)) for text in re.findall(r"\[.*?\]", match[1]))
+    lists = [part for part in _indices(at) if part.is_tensor or type(part.value) is list]
+    advice = "For every row with every column, make the first index a column."
+    options = [(advice, i.becomes(f"torch.as_tensor({i.text})[:, None]")) for i in lists[:1]]
+    return Explanation(
+        f"Several index lists are read in step, one entry from each for every element picked "
+        f"from {at.arg(0).name}. These have shapes {shapes}, so they do not pair up.",
+        at.first_fix(options, "Give the index lists the same length."),
+        lessons.INDEXING,
+    )
+
+
+@rule("Index tensor must have the same number of dimensions as")
+def gather_rank(at: Failure, _: Match) -> Explanation:
+    x, dim, index = at.arg(0, "input"), at.arg(1, "dim"), at.arg(2, "index")
+    advice = "Give the index a dimension of size 1 where it picks."
+    return Explanation(
+        f"The index for `gather` or `scatter` needs as many dimensions as the tensor it points "
+        f"into, but {index.with_shape} and {x.with_shape} differ in that.",
+        at.first_fix([(advice, index.then(f".unsqueeze({dim.text})"))], advice),
+        lessons.INDEXING,
+    )

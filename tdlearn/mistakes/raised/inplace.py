@@ -1,0 +1,125 @@
+"""In-place changes that autograd or shared memory forbids."""
+
+import ast
+
+from tdlearn.mistakes import drawings, lessons
+from tdlearn.mistakes.edits import out_of_place, written_to
+from tdlearn.mistakes.explanation import Explanation
+from tdlearn.mistakes.raised.failure import Failure, Match, Rules
+from tdlearn.mistakes.reading.operand import Operand
+from tdlearn.mistakes.reading.site import rewrite
+from tdlearn.mistakes.wording import advise, capital, sizes
+
+rule = Rules()
+
+
+def _target(at: Failure) -> Operand:
+    """The variable that the failing operation writes to."""
+    return at.holder(at.node if at.op == "setitem" else written_to(at.node))
+
+
+def _clone_first(at: Failure, x: Operand, advice: str) -> str:
+    if not x.is_variable:
+        return at.fix(advice, x.then(".clone()") if at.is_method else None)
+    return at.fix(advice, before=f"{x.text} = {x.text}.clone()")
+
+
+@rule(r"(a view of )?a leaf Variable that requires grad is being used in an in-place operation")
+def leaf_changed(at: Failure, match: Match) -> Explanation:
+    x, line = _target(at), at.line()
+    is_view = match[1] and not (x.is_tensor and x.value.is_leaf)
+    advice = "To update a parameter, switch recording off while you do."
+    if at.op == "layer" or "inplace" in at.kwargs:
+        x, advice, line = at.arg(0), "Leave out `inplace=True`.", None
+    return Explanation(
+        f"{capital(x.name)} is {'a view of ' if is_view else ''}a leaf that requires grad: "
+        "gradients are taken with respect to its present values. While autograd is recording, "
+        "it may not be changed in place.",
+        advise(advice, "with torch.no_grad():", f"    {line}") if line else advise(advice),
+        lessons.AUTOGRAD,
+    )
+
+
+@rule(
+    r"modified by an inplace operation: \[\S+ (\[.*?\])\]"
+    r"(?:, which is output \d+ of (\w+),)? is at version (\d+); expected version (\d+)"
+)
+def saved_tensor_changed(at: Failure, match: Match) -> Explanation:
+    shape, version = sizes(match[1]), int(match[3])
+
+    def is_suspect(x: Operand) -> bool:
+        return x.is_tensor and x.shape == shape and x.value._version == version
+
+    writes = [
+        (line, x)
+        for line in at.earlier
+        if (node := written_to(line)) and is_suspect(x := at.holder(node)) and x.is_spelt
+    ]
+    named = [at.operand(ast.Name(name)) for name in at.scope.variables if name[:1] != "_"]
+    suspects = {id(x.value): x for x in (*filter(is_suspect, named), *(x for _, x in writes))}
+    if len({x.text for _, x in writes}) == 1:
+        suspects = {0: writes[0][1]}
+    x = next(iter(suspects.values())) if len(suspects) == 1 else Operand(role="a tensor")
+    what = f"{x.name}, of shape {shape}," if x.is_spelt else f"a tensor of shape {shape}"
+    change = "an in-place change has overwritten it since"
+    fix = advise(
+        "Replace the in-place step (`+=`, `x[i] = ...`, a method ending in `_`, `inplace=True`) "
+        "with one that makes a new tensor, and call `optimizer.step()` only after `backward()`."
+    )
+    if x.is_spelt and len(writes) == 1 and (old := rewrite(writes[0][0], {})):
+        line = writes[0][0]
+        change = f"then `{old}` overwrote it"
+        edit = out_of_place(
+            getattr(line, "value", line) if isinstance(line, ast.Expr) else line, line
+        )
+        new = rewrite(line, edit) if edit else f"{x.text} = {x.text}.clone()\n{old}"
+        fix = advise(f"Write this in place of `{old}`, and run the forward pass again.", new or "")
+    if x.is_tensor and x.value.is_leaf and x.value.requires_grad:
+        fix = advise(f"Call `backward()` before you update {x.name}, then compute the loss afresh.")
+    return Explanation(
+        f"The forward pass saved {what} because the backward pass needs its values, but {change}. "
+        "The gradient would be wrong, so torch stops.",
+        fix,
+        lessons.BACKWARD,
+    )
+
+
+@rule(
+    r"is a view and (is being|its base .* has been) modified inplace",
+    "A view was created in no_grad mode",
+)
+def protected_view_changed(at: Failure, _: Match) -> Explanation:
+    x = _target(at)
+    return Explanation(
+        f"{capital(x.name)} is a view whose changes autograd cannot follow: it comes from "
+        "`unbind`, `split`, `chunk` or a loop over a tensor, or was made under `no_grad`.",
+        _clone_first(at, x, "Change a copy."),
+        lessons.BACKWARD,
+    )
+
+
+@rule("more than one element of the written-to tensor refers to a single memory location")
+def expanded_changed(at: Failure, _: Match) -> Explanation:
+    x = _target(at)
+    is_known = x.is_tensor and 0 in x.value.stride()
+    facts = f"{x.has_shape} and strides {x.value.stride()}" if is_known else f"{x.name} is expanded"
+    changes = out_of_place(at.node, at.statement)
+    advice = "Make a new tensor, with a cell for every element."
+    return Explanation(
+        f"{capital(facts)}. A stride of 0, which `expand` gives, makes several elements read the "
+        "same storage cell, so an in-place operation would write that cell several times.",
+        at.fix(advice, changes) if changes else _clone_first(at, x, advice),
+        lessons.VIEWS,
+        drawings.storage(x.label, x.value) if is_known else None,
+    )
+
+
+@rule("some elements of the input tensor and the written-to tensor refer to a single memory")
+def overlapping_write(at: Failure, _: Match) -> Explanation:
+    source = at.arg(2 if at.op == "setitem" else 1)
+    return Explanation(
+        f"{capital(source.name)} shares storage with the part of {_target(at).name} being written, "
+        "so some cells would be overwritten before they are read.",
+        at.fix("Read from a copy.", source.then(".clone()")),
+        lessons.VIEWS,
+    )

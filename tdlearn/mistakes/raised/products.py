@@ -1,0 +1,137 @@
+"""Matrix products: @, matmul, mm, bmm, mv, dot and einsum."""
+
+import re
+from collections.abc import Iterator
+
+from tdlearn.mistakes import lessons
+from tdlearn.mistakes.explanation import Explanation
+from tdlearn.mistakes.raised.failure import Failure, Match, Rules
+from tdlearn.mistakes.reading.operand import Changes, Operand
+from tdlearn.mistakes.reading.scope import UNKNOWN
+from tdlearn.mistakes.reading.standins import is_tensor
+from tdlearn.mistakes.wording import advise, capital
+
+rule = Rules()
+
+
+_RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1)}
+_PRODUCTS = ("matmul", "matmul_", *_RANKS)
+_INNER = "A matrix product pairs the last size on the left with the rows on the right"
+
+
+def _factors(at: Failure) -> tuple[Operand, Operand]:
+    return at.arg(0, "input"), at.arg(1, "other", "mat2", "vec", "tensor")
+
+
+def _repairs(at: Failure, a: Operand, b: Operand) -> Iterator[tuple[str, Changes]]:
+    left, right = f"({a.text})", f"({b.text})"
+    if len(a.shape) > 2 and b.shape == (*a.shape[:-2], a.shape[-1]):
+        code = f"({left} @ {right}.unsqueeze(-1)).squeeze(-1)"
+        yield "For one vector per matrix, make each vector a column.", at.whole(code)
+    if len(b.shape) > 2 and a.shape == b.shape[:-1]:
+        code = f"({left}.unsqueeze(-2) @ {right}).squeeze(-2)"
+        yield "For one vector per matrix, make each vector a row.", at.whole(code)
+    if at.op in _RANKS:
+        yield "`@` takes vectors, matrices and batches alike.", at.whole(f"{left} @ {right}")
+    if at.op in ("dot", "vdot") and a.shape == b.shape:
+        yield (
+            "For one dot product per row, multiply and sum.",
+            at.whole(f"({left}*{right}).sum(-1)"),
+        )
+    for x in (b, a):
+        if len(x.shape) > 1:
+            changes = x.then(".T" if len(x.shape) == 2 else ".mT")
+            yield f"Transposing {x.name} makes the inner sizes agree.", changes
+    yield "The sizes agree in the other order.", a.becomes(b.text) | b.becomes(a.text)
+    if len(a.shape) == len(b.shape) == 1:
+        yield "For every product of a pair, use `outer`.", at.whole(f"torch.outer({left}, {right})")
+
+
+@rule(
+    "mat1 and mat2 shapes cannot be multiplied",
+    "size mismatch, got",
+    "inconsistent tensor size, expected tensor",
+    "Expected size for first two dimensions of batch2",
+    "(mat1|mat2|self|batch1|batch2) must be a (matrix|3D tensor)",
+    "1D tensors expected",
+    "vector \\+ matrix @ vector expected",
+    "The size of tensor a .* must match",
+)
+def product_shapes(at: Failure, match: Match) -> Explanation | None:
+    a, b = _factors(at)
+    otherwise = "Make the inner sizes equal: (n, k) @ (k, m) gives (n, m)."
+    is_current = at.op in _PRODUCTS and a.is_tensor and b.is_tensor and at.result({}) is UNKNOWN
+    if not is_current:
+        return _from_message_alone(at, match, otherwise)
+    ranks, inner = (len(a.shape), len(b.shape)), b.shape[-2:][:1]
+    if _RANKS.get(at.op, ranks) != ranks:
+        needs = "{}-D tensor and a {}-D one".format(*_RANKS[at.op])
+        problem = f"`{at.op}` takes exactly a {needs}."
+    elif a.shape[-1:] != inner:
+        problem = f"{_INNER}, and here {a.shape[-1]} meets {inner[0]}."
+        if sorted(ranks)[0] == 2 < sorted(ranks)[1]:
+            problem += " A 2-D operand is always one matrix, never a batch of vectors."
+    else:
+        problem = (
+            f"The matrices fit, but the batch shapes {a.shape[:-2]} and {b.shape[:-2]} differ."
+        )
+        otherwise = "Give both the same batch shape, or give one of them batch size 1."
+    return Explanation(
+        f"{capital(a.has_shape)} and {b.has_shape}. {problem}",
+        at.first_fix(_repairs(at, a, b), otherwise),
+        lessons.BROADCASTING,
+    )
+
+
+def _from_message_alone(at: Failure, match: Match, advice: str) -> Explanation | None:
+    """torch folds batches into rows before it complains, so only the inner sizes are quoted."""
+    patterns = (
+        r"multiplied \(\d+x(\d+) and (\d+)x",
+        r"mat \(\d+x(\d+)\), vec \((\d+)\)",
+        r"expected tensor \[(\d+)\] and src \[(\d+)\]",
+        r"batch2 tensor to be: \[(?P<batch>\d+), (\d+)\] but got: \[(?P=batch), (\d+)\]",
+    )
+    for pattern in patterns:
+        if found := re.search(pattern, match.string):
+            left, right = found.groups()[-2:]
+            a, b = _factors(at) if at.op in _PRODUCTS else (Operand(), Operand())
+            cause = f"{_INNER}, and here {left} meets {right}."
+            if a.is_spelt and b.is_spelt:
+                cause = f"{_INNER}: {left} for {a.with_shape.rstrip(',')}, but {right} for "
+                cause += f"{b.with_shape.rstrip(',')}."
+            return Explanation(cause, advise(advice), lessons.BROADCASTING)
+    return None
+
+
+@rule("both arguments to matmul need to be at least 1D", r"for @: .*'(int|float)'")
+def product_with_number(at: Failure, match: Match) -> Explanation | None:
+    if "TypeError" in match.string and "'Tensor'" not in match.string:
+        return None
+    a, b = _factors(at)
+    changes = at.whole(f"({a.text}) * ({b.text})") if at.op == "matmul" else None
+    return Explanation(
+        f"`@` sums over a dimension that {a.name} and {b.name} share, and one of them is a "
+        "single number, which has none.",
+        at.fix("To scale by a number, use `*`.", changes),
+        lessons.BROADCASTING,
+    )
+
+
+@rule(r"einsum\(\): (subscript \w has size|the number of subscripts)")
+def einsum_letters(at: Failure, match: Match) -> Explanation | None:
+    equation = at.local("einsum", "equation")
+    values = at.local("einsum", "operands")
+    if type(equation) is not str or not all(map(is_tensor, values)):
+        return None
+    names = [item.name for operand in at.args[1:] for item in at.items(operand)]
+    names = names if len(names) == len(values) else ["an operand"] * len(values)
+    terms = equation.partition("->")[0].replace(" ", "").split(",")
+    facts = "; ".join(
+        f"`{term}` labels {name}, of shape {tuple(value.shape)}"
+        for term, name, value in zip(terms, names, values, strict=False)
+    )
+    problem = "Each operand needs one letter for each of its dimensions."
+    if match[1].startswith("subscript"):
+        problem = f"A letter stands for one size everywhere, but `{match[1][10]}` stands for two."
+    advice = "Write each operand's letters in the order of its shape, sharing those of equal size."
+    return Explanation(f"{facts}. {problem}", advise(advice), "04_named_dimensions")

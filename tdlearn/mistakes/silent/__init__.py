@@ -1,0 +1,1 @@
+"""Notice mistakes that raise nothing. Each detector module looks for one family."""

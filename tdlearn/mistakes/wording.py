@@ -1,0 +1,32 @@
+"""Small pieces of phrasing that the explanations share."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+
+def advise(advice: str, *code: str) -> str:
+    """A fix: the advice as a comment, then any code."""
+    lines = textwrap.wrap(advice, 86, break_long_words=False, break_on_hyphens=False)
+    return "\n".join([*(f"# {line}" for line in lines), *code])
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def commas(items: Iterable[object]) -> str:
+    return ", ".join(map(str, items))
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def dtype_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def sizes(text: str) -> tuple[int, ...]:
+    """A shape from the way an error message spells it: "[2, 3]" or "2x3"."""
+    return tuple(int(size) for size in re.findall(r"-?\d+", text))
