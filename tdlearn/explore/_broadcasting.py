@@ -23,9 +23,9 @@ class _Operand:
             raise ValueError(f"{name} must be a tensor, or a shape of up to {MAX_RANK} sizes.")
         self.name, self.scale = name, scale
         padded = (1,) * (max_rank - len(shape)) + shape
-        self.rank = slider(f"{name}: dims", len(shape), 0, len(padded), width=200)
+        self.rank = slider(f"{name}: dims", len(shape), 0, len(padded), width=180)
         self.sizes = [
-            slider(f"dim {dim - len(padded)}", size, min(size, 1), max(size, 5), width=200)
+            slider(f"dim {dim - len(padded)}", size, min(size, 1), max(size, 5), width=180)
             for dim, size in enumerate(padded)
         ]
         self.controls = line(self.rank, *self.sizes)

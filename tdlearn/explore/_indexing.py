@@ -21,7 +21,7 @@ class _Dimension:
 
     def __init__(self, dim: int, size: int) -> None:
         kinds = ["slice", *["integer"] * (size > 0), *["list", "mask"] * (0 < size <= MAX_BOXES)]
-        self.size, self.kind = size, menu(f"dim {dim}", kinds, width=180)
+        self.size, self.kind = size, menu(f"dim {dim}", kinds, width=150)
         self.integer = slider("at", 0, -size, max(size - 1, 0))
         self.span = widgets.IntRangeSlider(
             value=(min(1, size), size),
@@ -29,7 +29,7 @@ class _Dimension:
             description="start, stop",
             layout={"width": "290px"},
         )
-        self.step = slider("step", 1, 1, 3, width=210)
+        self.step = slider("step", 1, 1, 3, width=180)
         self.boxes = [_checkbox(str(i), i in (0, size - 1)) for i in range(min(size, MAX_BOXES))]
         self.new_axis = _checkbox("None first", False)
         self.by_kind = {

@@ -78,7 +78,8 @@ def menu(label: str, options: Sequence[Any], width: int = 270) -> widgets.Dropdo
 
 
 def _sized(width: int) -> dict[str, Any]:
-    return {"layout": {"width": f"{width}px"}, "style": {"description_width": "initial"}}
+    layout = {"width": f"{width}px", "margin": "2px 24px 2px 2px"}
+    return {"layout": layout, "style": {"description_width": "initial"}}
 
 
 def reveal(control: widgets.Widget, visible: bool) -> None:

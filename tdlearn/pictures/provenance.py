@@ -16,6 +16,8 @@ from tdlearn.pictures.picture import Picture
 from tdlearn.pictures.storage import strip
 from tdlearn.pictures.tensor import shape_text, sharing_badge, title
 
+MAX_LISTED = 40  # steps past those that are drawn get a line each
+
 
 def trace_picture(facts: Provenance, live: bool = False) -> Picture:
     """With `live`, cells carry what the browser needs to light up their sources."""
@@ -69,15 +71,14 @@ class Painter:
 
     def cards(self, tensors: Sequence[Traced], kind: str) -> list[Box]:
         cards = [self.card(traced) for traced in tensors if traced.values]
-        return cards + _more(len(tensors) - len(cards), kind)
+        listed = [_one_line(traced) for traced in tensors[len(cards) :][:MAX_LISTED]]
+        listed += _more(len(tensors) - len(cards) - len(listed), kind)
+        return [*cards, kit.column(listed, gap=2)] if listed else cards
 
     def card(self, traced: Traced, heading: str = "") -> Box:
-        if traced.sharing == "in place":
-            heading, badge = heading or traced.call, kit.badge("in place")
-        else:
-            badge = sharing_badge(traced.sharing == "view")
-        heading = heading or (f"{traced.name} = {traced.call}" if traced.call else traced.name)
-        line = kit.row([title(heading), badge], align="middle")
+        line = kit.row(
+            [title(heading or _heading(traced)), sharing_badge(traced.sharing)], 8, "middle"
+        )
         return self._card(line, traced, functools.partial(self._output_cell, traced))
 
     def _card(self, heading: Box, traced: Traced, cell_at: "functools.partial[Cell]") -> Box:
@@ -141,7 +142,7 @@ class Painter:
         if bits & UNKNOWN or not bits:
             return "?" if bits else "new"
         if bits.bit_count() > 1:
-            return f"from {bits.bit_count():,}"
+            return f"{bits.bit_count():,} cells"
         place, index = self.facts.elements[bits.bit_length() - 2]
         source = self.facts.inputs[place]
         name = (
@@ -201,6 +202,18 @@ class Painter:
 
 def _union(traced: Traced) -> int:
     return functools.reduce(operator.or_, traced.sets.flat, 0)
+
+
+def _one_line(traced: Traced) -> Box:
+    layout = traced.layout
+    facts = f"shape {shape_text(layout.shape)}  stride {shape_text(layout.strides)}"
+    return kit.small(shorten(f"{_heading(traced)}  {traced.sharing}  {facts}", 110), palette.INK)
+
+
+def _heading(traced: Traced) -> str:
+    if traced.sharing == "in place":
+        return traced.call
+    return f"{traced.name} = {traced.call}" if traced.call else traced.name
 
 
 def _more(count: int, kind: str) -> list[Box]:

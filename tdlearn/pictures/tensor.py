@@ -42,10 +42,10 @@ def tensor_card(
     return kit.column([heading, cells], gap=6)
 
 
-def sharing_badge(is_view: bool) -> Box:
-    """The same two badges wherever the course tells a view from a copy."""
-    if is_view:
-        return kit.badge("view", dashed=True)
+def sharing_badge(sharing: str) -> Box:
+    """Solid for a "copy", hollow for a "view" or a write "in place"."""
+    if sharing != "copy":
+        return kit.badge(sharing, dashed=sharing == "view")
     return kit.frame(
         kit.text("copy", 11, palette.PAPER, bold=True), palette.INK, palette.INK, 6, 1.5
     )

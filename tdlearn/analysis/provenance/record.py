@@ -23,6 +23,8 @@ from tdlearn.named import NamedTensor
 Path = tuple[Any, ...]  # the keys and list positions that lead to a tensor
 
 MAX_DRAWN = 8  # of the inputs, of the steps, and of the results
+SHARED_CELLS = 224  # among the inputs, and again among the results
+STEP_CELLS = 48
 _LEAKS = {"item", "tolist", "numpy", "__array__", "__float__", "__int__", "__complex__"}
 _FROM_DATA = {"tensor", "as_tensor", "new_tensor"}
 
@@ -111,6 +113,10 @@ def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
     return ["x"] if count == 1 else [chr(97 + i) if i < 26 else f"x{i}" for i in range(count)]
 
 
+def _share(place: int, count: int) -> int:
+    return SHARED_CELLS // min(count, MAX_DRAWN) if place < MAX_DRAWN else 0
+
+
 def _path_name(root: str, path: Path) -> str:
     return root + "".join(f"[{key!r}]" for key in path)
 
@@ -122,7 +128,6 @@ class _Recorder(TorchFunctionMode):
         super().__init__()
         self.ledger = Ledger()
         self.follower = Follower(self.ledger)
-        self.cells = 256 // min(len(given), 4)
         self.given = [tensor for _, tensor in given]
         self.inputs: list[Traced] = []
         self.steps: list[tuple[torch.Tensor, Traced]] = []
@@ -134,11 +139,11 @@ class _Recorder(TorchFunctionMode):
             bits = np.array([2 << n for n in range(first, len(self.elements))], dtype=object)
             self.ledger.enter(tensor, bits.reshape(tuple(tensor.shape)))
             name = self.names[tensor._cdata] = _path_name(names[path[0]], path[1:])
-            self.inputs.append(self._capture(name, path, tensor, place))
+            self.inputs.append(self._capture(name, path, tensor, _share(place, len(given))))
         self.storages = tuple(storages_of(self.given[:MAX_DRAWN], 48 if len(given) < 3 else 24))
 
-    def _capture(self, name: str, path: Path, tensor: torch.Tensor, place: int) -> Traced:
-        values = snapshot(tensor, self.cells) if place < MAX_DRAWN else None
+    def _capture(self, name: str, path: Path, tensor: torch.Tensor, cells: int) -> Traced:
+        values = snapshot(tensor, cells) if cells else None
         return Traced(name, path, Layout.of(tensor), self.ledger.read(tensor), values)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -169,7 +174,7 @@ class _Recorder(TorchFunctionMode):
             if tensor._cdata in versions and versions[tensor._cdata] != tensor._version:
                 sharing = "in place"
             name = self.names.setdefault(tensor._cdata, f"t{len(self.steps) + 1}")
-            step = self._capture(name, (), tensor, len(self.steps))
+            step = self._capture(name, (), tensor, STEP_CELLS * (len(self.steps) < MAX_DRAWN))
             self.steps.append((tensor, replace(step, call=_path_name(call, path), sharing=sharing)))
 
     def finish(self, result: Any) -> Provenance:
@@ -180,7 +185,9 @@ class _Recorder(TorchFunctionMode):
         last_step = {tensor._cdata: step for tensor, step in self.steps}
         results, final = [], set()
         for place, (path, tensor) in enumerate(found):
-            traced = self._capture(_path_name("result", path), path, tensor, place)
+            traced = self._capture(
+                _path_name("result", path), path, tensor, _share(place, len(found))
+            )
             sharing = "view" if storage_id(tensor) in input_storages else "copy"
             traced = replace(traced, sharing=sharing)
             if (step := last_step.get(tensor._cdata)) and not hasattr(result, "batch_size"):
