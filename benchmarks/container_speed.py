@@ -62,11 +62,12 @@ def timers(operation: str, keys: int) -> list[Timer]:
 
 def measure(rounds: int) -> dict[tuple[int, str], Times]:
     cases = {(keys, op): timers(op, keys) for keys in KEY_COUNTS for op in OPERATIONS}
-    best = dict.fromkeys(cases, (float("inf"),) * 3)
+    best: dict[tuple[int, str], Times] = dict.fromkeys(cases, (float("inf"),) * 3)
     for _ in range(rounds):
         for (keys, op), contestants in cases.items():
             calls = max(2, 200 // keys)
-            times = [timer.timeit(calls) / calls * 1e6 for timer in contestants]
+            # Twice each, or whoever goes first would warm the caches for the others.
+            times = [min(timer.repeat(2, calls)) / calls * 1e6 for timer in contestants]
             best[keys, op] = tuple(map(min, best[keys, op], times))
     return best
 
@@ -98,7 +99,7 @@ def report(best: dict[tuple[int, str], Times]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=50)
     rounds = parser.parse_args().rounds
     torch.set_num_threads(1)
     print(

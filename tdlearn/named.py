@@ -109,9 +109,10 @@ class NamedTensor:
                 layout += [(self.names[d], d) for d in rest]
             else:
                 layout.append((name, self.names.index(name) if name in self.names else None))
+        new = checked([name for name, _ in layout], len(layout))
         ordered = self.tensor.permute([d for _, d in layout if d is not None])
         aligned = ordered[tuple(None if d is None else slice(None) for _, d in layout)]
-        return NamedTensor(aligned, [name for name, _ in layout])
+        return NamedTensor(aligned, new)
 
     def sum(self, dim: Dims = None, keepdim: bool = False) -> "NamedTensor":
         """Add up over one or several dimensions, given by name or position; by default all."""

@@ -11,14 +11,23 @@ import torch
 from torch import Size, Tensor
 
 from tdlearn.container import errors
-from tdlearn.container.convert import CPU, Device, Key, as_device, as_path, as_size, as_tensor
+from tdlearn.container.convert import CPU, Device, as_device, as_path, as_size, as_tensor
 from tdlearn.container.errors import Path, quote
-from tdlearn.container.names import Name, Names, checked, refined, renamed, unified
+from tdlearn.container.names import (
+    Name,
+    Names,
+    Relabel,
+    checked,
+    on_first,
+    padded,
+    refined,
+    renamed,
+    unified,
+)
 
 MAX_DEPTH = 64
 
 Move = Callable[[Tensor], Tensor]
-Relabel = Callable[[Names], Names]
 
 
 @lru_cache(maxsize=256)
@@ -42,20 +51,20 @@ class Base:
         names: Sequence[Name] | None = None,
         **entries: Any,
     ) -> None:
+        if isinstance(source, Base) and batch_size is None:
+            batch_size, names = source._batch_size, names or source._names
+            device = source._device if device is None else device
         if type(source) is not dict or entries:
-            if isinstance(source, Base) and batch_size is None:
-                batch_size, names = source._batch_size, names or source._names
-                device = source._device if device is None else device
             source = as_mapping(source, entries)
-        self._batch_size = batch = Size() if batch_size is None else as_size(batch_size)
+        self._batch_size = batch = as_size(batch_size)
         self._device = None if device is None else as_device(device)
         self._names = None if names is None else checked(names, len(batch))
-        self._entries = {}
-        n = len(batch)
+        self._entries = stored = {}
+        leading = slice(len(batch))
         for key, value in source.items():
             plain = type(key) is str and type(value) is Tensor and device is None
-            if plain and value.shape[:n] == batch:  # the usual case, without the detours
-                self._entries[key] = value
+            if plain and value.shape[leading] == batch:  # the usual case, without detours
+                stored[key] = value
             else:
                 self._put(as_path(key), value)
 
@@ -68,17 +77,24 @@ class Base:
 
         `relabel` says where the names go. Left out, they stay where they are.
         """
-        names = relabel(self._names) if relabel and self._names is not None else self._names
+        names = self._names if self._names is None or relabel is None else relabel(self._names)
         out = self._empty(batch_size, device or self._device, names)
-        entries = out._entries
         for key, entry in self._entries.items():
-            if isinstance(entry, Tensor):
-                entries[key] = move(entry)
-            else:  # To its parent, a nested container's extra batch dimensions are features.
-                n = len(self._batch_size)
-                longer = batch_size + entry._batch_size[n:]
-                entries[key] = out._adopt(entry._follow(move, longer, _first(n, relabel), device))
+            try:
+                if isinstance(entry, Tensor):
+                    out._entries[key] = move(entry)
+                else:  # To its parent, a nested container's extra batch dimensions are features.
+                    size = batch_size + entry._batch_size[self.ndim :]
+                    child = entry._follow(move, size, on_first(self.ndim, relabel), device)
+                    out._entries[key] = out._adopt(child)
+            except RuntimeError as error:
+                errors.blame(error, (key,), [entry])
+                raise
         return out
+
+    def copy(self) -> Self:
+        """New containers at every level, holding the same tensors."""
+        return self._follow(lambda x: x, self._batch_size)
 
     def _empty(self, batch_size: Size, device: torch.device | None, names: Names | None) -> Self:
         out = object.__new__(type(self))
@@ -97,6 +113,9 @@ class Base:
                 f"{tuple(self._batch_size)} it must be in [{-n}, {n - 1}], but got {dim}."
             )
         return dim % n
+
+    def _no_batch(self, action: str) -> Exception:
+        return errors.no_batch(action, (x.shape for x in self._leaves().values()))
 
     # The batch check: every way in leads through here
 
@@ -131,7 +150,7 @@ class Base:
         size = self._batch_size + own[len(self._batch_size) :]
         if size[: len(own)] != own:
             raise errors.batch_mismatch(path, own, self._batch_size)
-        names = unified(_padded(self._names, len(size)), _padded(child._names, len(size)))
+        names = unified(padded(self._names, len(size)), padded(child._names, len(size)))
         device = self._device or child._device
         if (size, list(names), device) == (own, child.names, child._device):
             return child
@@ -188,11 +207,11 @@ class Base:
             if parent is not None and size[: parent.ndim] != parent._batch_size:
                 for name in (name for name, entry in parent._entries.items() if entry is self):
                     raise errors.batch_mismatch((name,), size, parent._batch_size)
-        names = self._names and _padded(self._names, len(size))
-        self._become(self._empty(size, self._device, names or None)._filled((), self._entries))
+        names = None if self._names is None else padded(self._names, len(size))
+        self._become(self._empty(size, self._device, names)._filled((), self._entries))
 
     def _become(self, other: "Base") -> Self:
-        """Take over the state of `other`, a container that was built aside and passed its checks."""
+        """Take over the state of `other`, which was built aside and passed its checks."""
         self._batch_size, self._device, self._names = other._batch_size, other._device, other._names
         self._entries = {
             name: self._adopt(entry) if isinstance(entry, Base) else entry
@@ -222,7 +241,7 @@ class Base:
     @property
     def names(self) -> list[Name]:
         """A name, or None, for each batch dimension."""
-        return list(_padded(self._names, self.ndim))
+        return list(padded(self._names, self.ndim))
 
     @names.setter
     def names(self, names: Sequence[Name] | None) -> None:
@@ -241,7 +260,7 @@ class Base:
         return self._named(refined(tuple(self.names), names))
 
     def _named(self, names: Names) -> Self:
-        out = self._follow(lambda x: x, self._batch_size)
+        out = self.copy()
         out.names = list(names)
         return out
 
@@ -255,12 +274,3 @@ def as_mapping(source: Any, keywords: dict[str, Any]) -> Mapping[Any, Any]:
     if not isinstance(source, Mapping | Base):
         raise TypeError(f"Expected a dict or a TensorDict, but got a {type(source).__name__}.")
     return source._entries if isinstance(source, Base) else source
-
-
-def _padded(names: Names | None, ndim: int) -> Names:
-    return ((names or ()) + (None,) * ndim)[:ndim]
-
-
-def _first(n: int, relabel: Relabel | None) -> Relabel | None:
-    """Apply `relabel` to the first `n` names and keep the rest."""
-    return relabel and (lambda names: relabel(names[:n]) + names[n:])

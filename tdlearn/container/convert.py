@@ -1,6 +1,5 @@
 """Turn what users pass (keys, sizes, devices, values) into one standard form each."""
 
-from collections.abc import Sequence
 from numbers import Number
 from typing import Any
 
@@ -29,13 +28,13 @@ def as_path(key: Key) -> Path:
     return tuple(name for part in key for name in as_path(part))
 
 
-def as_size(batch_size: Sequence[int] | int) -> Size:
-    try:
-        size = Size(batch_size if hasattr(batch_size, "__len__") else [batch_size])  # type: ignore[arg-type]
-    except TypeError:
-        raise TypeError(f"batch_size is a list of integers, not {batch_size!r}.") from None
-    if size and min(size) < 0:
-        raise ValueError(f"batch_size cannot hold a negative size: {list(size)}.")
+def as_size(batch_size: Any) -> Size:
+    if not hasattr(batch_size, "__len__"):
+        batch_size = [] if batch_size is None else [batch_size]
+    size = Size(batch_size)
+    for length in size:
+        if length < 0:
+            raise ValueError(f"batch_size cannot hold a negative size: {list(size)}.")
     return size
 
 

@@ -1,10 +1,8 @@
 """What the container says when it refuses: the key, the shapes, then the likely fix."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import Any
-
-from torch import Tensor
 
 Path = tuple[str, ...]
 
@@ -87,12 +85,9 @@ def shared_start(shapes: Iterable[Sequence[int]]) -> list[int]:
     return shared
 
 
-def no_view(leaves: Mapping[Path, Tensor], x: Tensor, shape: Sequence[int]) -> RuntimeError:
-    path = next(path for path, leaf in leaves.items() if leaf is x)
-    return RuntimeError(
-        f"Cannot view {quote(path)} as {tuple(shape)}: the view size is not compatible with its "
-        f"size {tuple(x.shape)} and stride {x.stride()}.\nUse reshape(), which copies when it must."
-    )
+def blame(error: Exception, path: Path, entries: Iterable[Any]) -> None:
+    """Add the key and its shapes to an error of torch's."""
+    error.args = (f"In {quote(path)}, of shape {_some(x.shape for x in entries)}: {error}",)
 
 
 def level_and_tensor(path: Path) -> KeysError:
@@ -111,20 +106,5 @@ def different_batches(verb: str, at: Path, sizes: Iterable[Sequence[int]]) -> Ru
     return RuntimeError(f"Cannot {verb} containers{where} of batch sizes {_some(sizes)}.\n{fix}")
 
 
-def different_entries(verb: str, path: Path, group: Sequence[Any], error: Exception) -> Exception:
-    if not all(isinstance(item, Tensor) for item in group):
-        return level_and_tensor(path)
-    shapes = _some(x.shape for x in group)
-    return RuntimeError(f"Cannot {verb} {quote(path)}, of shape {shapes}: {error}")
-
-
 def _some(shapes: Iterable[Sequence[int]]) -> str:
     return " and ".join(map(str, list(dict.fromkeys(map(tuple, shapes)))[:4]))
-
-
-def cannot_reduce(verb: str, leaves: Mapping[Path, Tensor], x: Tensor) -> RuntimeError:
-    path = next(path for path, leaf in leaves.items() if leaf is x)
-    return RuntimeError(
-        f"Cannot take the {verb} of {quote(path)}, whose dtype is {x.dtype}.\n"
-        "Pass dtype=torch.float32, or exclude() the key."
-    )

@@ -4,7 +4,8 @@ torch judges the index on `p` first, so it cannot reach a feature dimension. All
 do is to spell out a `...`, which would otherwise swallow the features too.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from functools import partial
 from operator import itemgetter
 from typing import Any, Self
 
@@ -15,20 +16,24 @@ from tdlearn.container import errors
 from tdlearn.container.base import Base, positions
 from tdlearn.container.convert import CPU, as_path, as_tensor, is_key, is_number
 from tdlearn.container.keys import Keys
-from tdlearn.container.names import Names
-from tdlearn.container.writing import Write, broadcasts, write_all
+from tdlearn.container.names import Names, splice, without
+from tdlearn.container.writing import Fit, Index, broadcasts, prepare, write_all
 
-Index = tuple[Any, ...]
+_WITHOUT_FIRST = without([0])
 
 
 class Indexing(Keys):
     def __getitem__(self, index: Any) -> Any:
-        if is_key(index):
+        batch = self._batch_size
+        # The two commonest indices are simple enough to answer without asking p.
+        if type(index) is int and batch and -batch[0] <= index < batch[0]:
+            return self._follow(itemgetter(index), batch[1:], _WITHOUT_FIRST)
+        if type(index) is slice and batch and index.step is None:
+            return self._follow(itemgetter(index), Size([len(range(batch[0])[index]), *batch[1:]]))
+        if type(index) is not Tensor and is_key(index):
             return self._require(index)
         index, selected = self._resolve(index)
-        return self._follow(
-            itemgetter(index), selected, lambda names: _names_after(index, names, len(selected))
-        )
+        return self._follow(itemgetter(index), selected, partial(_names_after, index, selected))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         """Set a key, or write a container, dict, tensor or number into some batch positions."""
@@ -36,64 +41,54 @@ class Indexing(Keys):
             self._put(as_path(index), value)
             return
         index, selected = self._resolve(index)
-        # The index may be one of the entries about to change, as in td[td["done"]] = 0.
-        index = tuple(part.clone() if isinstance(part, Tensor) else part for part in index)
+        index = tuple(map(_frozen, _parts(index)))
+        value, value_batch = self._assignable(value, selected)
+        fit, entries = Fit(selected, self.ndim, len(value_batch)), self._leaves()
+        sources = value._leaves() if isinstance(value, Base) else dict.fromkeys(entries, value)
+        with self._all_or_nothing():
+            if isinstance(value, Indexing) and not dict(value._walk()).keys() <= entries.keys():
+                entries = self._preallocate(value)._leaves()
+            write_all(prepare(path, entries[path], index, x, fit) for path, x in sources.items())
+
+    def _assignable(self, value: Any, selected: Size) -> tuple[Any, Size]:
+        """`value` as a number, tensor or container, and its batch size, which fits `selected`."""
+        if is_number(value):
+            return value, Size()
         if isinstance(value, Mapping):
             value = type(self)(value, selected)
-        with self._all_or_nothing():
-            write_all(
-                Write(path, self.get(path), self.ndim, index, selected, source, batch_dims)
-                for path, source, batch_dims in self._sources(value, selected)
-            )
-
-    def _sources(self, value: Any, selected: Size) -> list[tuple[errors.Path, Any, int]]:
-        """Which entries get what, with the number of batch dimensions that it has."""
-        if is_number(value):
-            return [(path, value, 0) for path in self._leaves()]
-        value = value if isinstance(value, Base) else as_tensor(("...",), value)
+        elif not isinstance(value, Base):
+            value = as_tensor(("[index]",), value)
         if not broadcasts(value.shape, selected):
             raise RuntimeError(
                 f"Cannot assign the batch size {tuple(value.shape)} to a selection of batch size "
                 f"{tuple(selected)}.\nEach size must match, counting from the right, or be 1."
             )
-        if isinstance(value, Tensor):
-            return [(path, value, value.ndim) for path in self._leaves()]
-        self._preallocate(value)
-        return [(path, source, value.ndim) for path, source in value._leaves().items()]
+        return value, value.shape
 
-    def _preallocate(self, value: Base) -> None:
+    def _preallocate(self, value: "Indexing") -> Self:
         """Give each key of `value` that is new here an entry of zeros."""
+        for path, source in value._walk():
+            if path in self and isinstance(self.get(path), Base) != isinstance(source, Base):
+                raise errors.level_and_tensor(path)
+        new = value.exclude(*(path for path in value._leaves() if path in self))
+        batch, m = self._batch_size, value.ndim
+        zeros = new._follow(
+            lambda x: x.new_zeros(batch + x.shape[m:], device=self._device),
+            batch,
+            splice(0, m, len(batch)),
+        )
+        return self.update(zeros)
 
-        def zeros(x: Tensor) -> Tensor:
-            return x.new_zeros(self._batch_size + x.shape[value.ndim :], device=self._device)
-
-        for path, source in list(self._merging(value._entries)):
-            if path in self:
-                if isinstance(source, Base) or isinstance(self.get(path), Base):
-                    raise errors.level_and_tensor(path)
-            elif isinstance(source, Tensor):
-                self._put(path, zeros(source))
-            else:
-                holder = value._empty(value._batch_size, None, None)
-                holder._entries = {"new": source}
-                blank = holder._follow(zeros, self._batch_size, lambda _: (None,) * self.ndim)
-                self._put(path, blank._entries["new"])
-
-    def _resolve(self, index: Any) -> tuple[Index, Size]:
+    def _resolve(self, index: Any) -> tuple[Any, Size]:
         """The index that means the same for every entry, and the shape of `p[index]`."""
-        parts = index if isinstance(index, tuple) else (index,)
-        devices = [part.device for part in parts if isinstance(part, Tensor) and not part.is_cpu]
         try:
-            selected = positions(self._batch_size, devices[0] if devices else CPU)[index].shape
+            if type(index) is Tensor and index.is_cpu:  # nothing to spell out
+                return index, positions(self._batch_size)[index].shape
+            devices = [x.device for x in _parts(index) if isinstance(x, Tensor) and not x.is_cpu]
+            selected = positions(self._batch_size, *devices[:1])[index].shape
         except (IndexError, TypeError, ValueError) as error:
-            raise self._explain(error, parts) from None
-        parts = tuple(map(_standard, index if _stands_for_tuple(index) else parts))
-        for at, part in enumerate(parts):
-            if part is ...:
-                skipped = (slice(None),) * (self.ndim - sum(map(_width, parts)))
-                rest = (part for part in parts[at:] if part is not ...)
-                return (*parts[:at], *skipped, *rest), selected
-        return parts, selected
+            raise self._explain(error, _parts(index)) from None
+        return tuple(map(_standard, _without_ellipsis(_parts(index), self.ndim))), selected
 
     def _explain(self, error: Exception, parts: Index) -> Exception:
         inner = [item for part in parts for item in (part if isinstance(part, list) else [part])]
@@ -109,9 +104,6 @@ class Indexing(Keys):
             "to reach feature dimensions, index an entry: td[key][...]."
         )
 
-    def _no_batch(self, action: str) -> Exception:
-        return errors.no_batch(action, (x.shape for x in self._leaves().values()))
-
     def __len__(self) -> int:
         if not self._batch_size:
             raise self._no_batch("take len() of")
@@ -124,9 +116,19 @@ class Indexing(Keys):
         return map(self.__getitem__, range(len(self)))
 
 
-def _stands_for_tuple(index: Any) -> bool:
-    """torch still reads a short list such as `[[0, 1], [1, 0]]` or `[..., 0]` as a tuple."""
-    return isinstance(index, list) and len(index) < 32 and not all(map(_is_scalar, index))
+def _parts(index: Any) -> Index:
+    """torch reads a short list such as `[[0, 1], [1, 0]]` or `[..., 0]` as a tuple, too."""
+    if isinstance(index, list) and len(index) < 32 and not all(map(_is_scalar, index)):
+        return tuple(index)
+    return index if isinstance(index, tuple) else (index,)
+
+
+def _without_ellipsis(parts: Index, ndim: int) -> Index:
+    """Spell out the first `...` as slices. Any other, or one at the end, stands for nothing."""
+    at = next((at for at, part in enumerate(parts) if part is ...), len(parts))
+    rest = [part for part in parts[at:] if part is not ...]
+    skipped = [slice(None)] * (ndim - sum(map(_width, parts))) if rest else []
+    return (*parts[:at], *skipped, *rest)
 
 
 def _is_scalar(item: Any) -> bool:
@@ -134,13 +136,18 @@ def _is_scalar(item: Any) -> bool:
 
 
 def _standard(part: Any) -> Any:
-    """Lists and arrays become tensors, once for all entries; a tensor of one integer, an int."""
-    if isinstance(part, Sequence) or (
-        hasattr(part, "__array_interface__") and not _is_scalar(part)
-    ):
-        part = torch.tensor(part, device=CPU)
-        part = part if _is_mask(part) else part.long()
-    return part
+    """A list or an array becomes a tensor, once for all the entries."""
+    if isinstance(part, Tensor) or not hasattr(part, "__len__"):
+        return part
+    part = torch.tensor(part, device=CPU)
+    return part if _is_mask(part) else part.long()
+
+
+def _frozen(part: Any) -> Any:
+    """A copy, since the index may be an entry that is about to change: `td[td["done"]] = 0`."""
+    if not isinstance(part, Tensor):
+        return part
+    return part.clone() if part.ndim else bool(part) if _is_mask(part) else int(part)
 
 
 def _is_mask(part: Any) -> bool:
@@ -158,12 +165,12 @@ def _is_advanced(part: Any) -> bool:
     return isinstance(part, bool) or _is_mask(part) or (isinstance(part, Tensor) and part.ndim > 0)
 
 
-def _names_after(index: Index, names: Names, ndim: int) -> Names:
+def _names_after(index: Any, selected: Size, names: Names) -> Names:
     """Slices keep their names, and so does one dimension picked by one list of positions."""
     kept: list[str | None] = []
     picked: Names = ()
     places = set()
-    for part in index:
+    for part in _parts(index):
         used, names = names[: _width(part)], names[_width(part) :]
         if part is None or isinstance(part, slice):
             kept += used or [None]
@@ -171,7 +178,7 @@ def _names_after(index: Index, names: Names, ndim: int) -> Names:
             picked += used
             places.add(len(kept))
     kept += names
-    count = ndim - len(kept)  # all the advanced parts broadcast into one block of dimensions,
+    count = len(selected) - len(kept)  # the advanced parts broadcast into one block,
     at = places.pop() if len(places) == 1 else 0  # which goes first if they were not neighbours
     kept[at:at] = picked if len(picked) == count == 1 else [None] * count
     return tuple(kept)

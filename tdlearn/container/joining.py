@@ -1,52 +1,31 @@
 """Several containers at once: matching them key by key, `stack` and `cat`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import torch
 from torch import Size, Tensor
 
 from tdlearn.container import errors
-from tdlearn.container.base import Relabel
+from tdlearn.container.base import Base
 from tdlearn.container.errors import Path
-from tdlearn.container.names import unified
-from tdlearn.container.shapes import Shapes, splice
+from tdlearn.container.names import Names, unified
 
 
-class Joining(Shapes):
+class Joining(Base):
     @classmethod
     def stack(cls, input: Iterable[Self], dim: int = 0) -> Self:
         """Join containers of one batch size along a new batch dimension, as `torch.stack` does."""
         tds = _containers("stack", input)
-        dim = tds[0]._dim(dim, extra=1)
-
-        def size(sizes: list[Size]) -> Size | None:
-            first = sizes[0]
-            if sizes.count(first) < len(sizes):
-                return None
-            return Size([*first[:dim], len(sizes), *first[dim:]])
-
-        return join("stack", tds, lambda xs: torch.stack(xs, dim), size, splice(dim, dim, 1))
+        return join("stack", torch.stack, tds, tds[0]._dim(dim, extra=1))
 
     @classmethod
     def cat(cls, input: Iterable[Self], dim: int = 0) -> Self:
         """Join containers along an existing batch dimension, as `torch.cat` does."""
         tds = _containers("cat", input)
         if not tds[0]._batch_size:
-            raise errors.no_batch("cat", (x.shape for x in tds[0]._leaves().values()))
-        dim = tds[0]._dim(dim)
-
-        def size(sizes: list[Size]) -> Size | None:
-            total = list(sizes[0])
-            for other in map(list, sizes[1:]):
-                if len(other) != len(total):
-                    return None
-                total[dim] = other[dim] = total[dim] + other[dim]
-                if other != total:
-                    return None
-            return Size(total)
-
-        return join("cat", tds, lambda xs: torch.cat(xs, dim), size)
+            raise tds[0]._no_batch("cat")
+        return join("cat", torch.cat, tds, tds[0]._dim(dim))
 
 
 def _containers(verb: str, items: Iterable[Any]) -> list[Any]:
@@ -54,47 +33,49 @@ def _containers(verb: str, items: Iterable[Any]) -> list[Any]:
     if not tds:
         raise RuntimeError(f"Cannot {verb} an empty list of containers.")
     for td in tds:
-        if not isinstance(td, Joining):
+        if not isinstance(td, Base):
             raise TypeError(f"Cannot {verb} a {type(td).__name__}: each item must be a TensorDict.")
     return tds
 
 
-def join(
-    verb: str,
-    tds: Sequence[Any],
-    combine: Callable[[list[Tensor]], Tensor],
-    size: Callable[[list[Size]], Size | None],
-    relabel: Relabel | None = None,
-    at: Path = (),
-) -> Any:
-    """The rule for several containers: `combine` gets the tensors that share a key.
+def join(verb: str, op: Callable[..., Tensor], tds: list[Any], dim: int, at: Path = ()) -> Any:
+    """The rule for several containers: `op(tensors, dim)` gets the tensors that share a key."""
+    out = _outline(verb, tds, dim, at)
+    for key, entry in tds[0]._entries.items():
+        group = [td._entries[key] for td in tds]
+        if isinstance(entry, Tensor):
+            try:
+                out._entries[key] = op(group, dim)
+            except (RuntimeError, TypeError) as error:
+                if not all(isinstance(item, Tensor) for item in group):
+                    raise errors.level_and_tensor((*at, key)) from None
+                errors.blame(error, (*at, key), group)
+                raise
+        elif all(isinstance(item, Base) for item in group):
+            out._entries[key] = out._adopt(join(verb, op, group, dim, (*at, key)))
+        else:
+            raise errors.level_and_tensor((*at, key))
+    return out
 
-    `size` gives the result's batch size, or None if the batch sizes do not go together.
-    """
+
+def _outline(verb: str, tds: list[Any], dim: int, at: Path) -> Any:
+    """The result without its entries, once the containers are seen to go together."""
     first = tds[0]
-    batch_size = size([td._batch_size for td in tds])
-    if batch_size is None:
-        raise errors.different_batches(verb, at, [td._batch_size for td in tds])
-    device, names = first._device, first._names
+    keys, device, size = first._entries.keys(), first._device, list(first._batch_size)
+    names: Names | None = first._names
     for td in tds[1:]:
-        if td._entries.keys() != first._entries.keys():
-            raise errors.different_keys(verb, at, first._entries, td._entries)
+        other = list(td._batch_size)
+        if verb == "cat" and len(other) == len(size):
+            size[dim] = other[dim] = size[dim] + other[dim]
+        if other != size:
+            raise errors.different_batches(verb, at, (td._batch_size for td in tds))
+        if td._entries.keys() != keys:
+            raise errors.different_keys(verb, at, keys, td._entries)
         if td._names is not None and td._names != names:
             names = unified(names or td._names, td._names)
         if td._device != device:
             device = None
-    out = first._empty(
-        batch_size, device, relabel(names) if relabel and names is not None else names
-    )
-    for key, entry in first._entries.items():
-        group = [td._entries[key] for td in tds]
-        if isinstance(entry, Tensor):
-            try:
-                out._entries[key] = combine(group)
-            except (RuntimeError, TypeError) as error:
-                raise errors.different_entries(verb, (*at, key), group, error) from error
-        elif any(isinstance(item, Tensor) for item in group):
-            raise errors.level_and_tensor((*at, key))
-        else:
-            out._entries[key] = out._adopt(join(verb, group, combine, size, relabel, (*at, key)))
-    return out
+    if verb == "stack":
+        size.insert(dim, len(tds))
+        names = None if names is None else (*names[:dim], None, *names[dim:])
+    return first._empty(Size(size), device, names)

@@ -1,6 +1,6 @@
 """The container as a dictionary. A key is a string, or a tuple of strings for a nested entry."""
 
-from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
 from torch import Tensor
@@ -9,7 +9,7 @@ from tdlearn.container import errors
 from tdlearn.container.base import Base, as_mapping
 from tdlearn.container.convert import Key, as_path, is_key
 from tdlearn.container.errors import Path, quote
-from tdlearn.container.writing import Write, write_all
+from tdlearn.container.writing import Fit, Write, prepare, write_all
 
 _REQUIRED: Any = object()
 
@@ -81,9 +81,10 @@ class Keys(Base):
         value = level._admit(path, value)
         if not (isinstance(entry, Tensor) and isinstance(value, Tensor)):
             raise errors.level_and_tensor(path)
-        return Write(path, entry, level.ndim, (), level.batch_size, value, level.ndim)
+        return prepare(path, entry, (), value, Fit(level.batch_size, level.ndim, level.ndim))
 
     def _holder(self, path: Path) -> Any:
+        """The level that has, or would have, the entry `path`."""
         return self.get(path[:-1]) if len(path) > 1 else self
 
     def pop(self, key: Key, default: Any = _REQUIRED) -> Any:
@@ -120,9 +121,8 @@ class Keys(Base):
         return self._listing(include_nested, leaves_only, sort).items()
 
     def _listing(self, include_nested: bool, leaves_only: bool, sort: bool) -> dict[Any, Any]:
-        found = (
-            dict(self._walk()) if include_nested else {(k,): v for k, v in self._entries.items()}
-        )
+        top: Iterable[tuple[Path, Any]] = (((name,), x) for name, x in self._entries.items())
+        found = dict(self._walk() if include_nested else top)
         return {
             path if len(path) > 1 else path[0]: found[path]
             for path in (sorted(found) if sort else found)
@@ -172,7 +172,7 @@ class Keys(Base):
         pairs = [(tuple(k.split(separator)), v) for k, v in self.copy()._entries.items()]
         return self._rekeyed(sorted(pairs, key=lambda pair: len(pair[0]) > 1), inplace)
 
-    def _rekeyed(self, pairs: list[tuple[Path, Any]], inplace: bool) -> Self:
+    def _rekeyed(self, pairs: Iterable[tuple[Path, Any]], inplace: bool) -> Self:
         out = self._empty(self._batch_size, self._device, self._names)
         for path, entry in pairs:
             if path in out:
@@ -181,7 +181,3 @@ class Keys(Base):
                 )
             out._put(path, entry)
         return self._become(out) if inplace else out
-
-    def copy(self) -> Self:
-        """New containers at every level, holding the same tensors."""
-        return self._follow(lambda x: x, self._batch_size)

@@ -7,16 +7,14 @@ from typing import Any, Self
 import torch
 from torch import Size, Tensor
 
-from tdlearn.container import errors
 from tdlearn.container.base import Base
 from tdlearn.container.convert import Device, as_device, as_size, is_number
 from tdlearn.container.errors import Path
 from tdlearn.container.indexing import Indexing
 from tdlearn.container.joining import Joining, join
-from tdlearn.container.names import Name, checked
-from tdlearn.container.shapes import without
+from tdlearn.container.names import Name, without
+from tdlearn.container.shapes import Dims, Shapes
 
-Dims = int | Sequence[int] | None
 Binary = Callable[[Any, Any], Any]
 
 
@@ -25,14 +23,13 @@ def _entrywise(op: Binary) -> Binary:
 
     def method(self: "Maths", other: Any) -> Any:
         if isinstance(other, Base):
-            n = self.ndim
-            return join("combine", [self, other], lambda xs: op(*_lined_up(xs, n)), _same_size)
+            return join("combine", lambda xs, n: op(*_lined_up(xs, n)), [self, other], self.ndim)
         if is_number(other) or (isinstance(other, Tensor) and other.ndim == 0):
             return self._follow(lambda x: op(x, other), self._batch_size)
         if isinstance(other, Tensor):
             raise TypeError(
-                f"Cannot combine a TensorDict with a tensor of shape {tuple(other.shape)}: it could "
-                "mean the batch or the features.\nSay which with apply(), or use one entry."
+                f"Cannot combine a TensorDict with a tensor of shape {tuple(other.shape)}: it "
+                "could mean the batch or the features.\nSay which with apply(), or use one entry."
             )
         return NotImplemented
 
@@ -53,11 +50,7 @@ def _lined_up(tensors: list[Tensor], n: int) -> list[Tensor]:
     ]
 
 
-def _same_size(sizes: list[Size]) -> Size | None:
-    return sizes[0] if sizes[0] == sizes[1] else None
-
-
-class Maths(Indexing, Joining):
+class Maths(Indexing, Shapes, Joining):
     def apply(
         self,
         fn: Callable[..., Any],
@@ -75,7 +68,7 @@ class Maths(Indexing, Joining):
         out = self._applied(fn, others, self.ndim, size, ())
         out = out if device is None else out.to(device)
         if names is not None:
-            out.names = list(checked(names, len(size)))
+            out.names = names
         return self.update_(out) if inplace else out
 
     def _applied(self, fn: Callable[..., Any], others: Any, n: int, size: Size, at: Path) -> Self:
@@ -93,7 +86,7 @@ class Maths(Indexing, Joining):
 
     def clone(self, recurse: bool = True) -> Self:
         """A copy with its own memory. With `recurse=False`, the tensors are shared."""
-        return self._follow(Tensor.clone, self._batch_size) if recurse else self.copy()
+        return self._follow(torch.clone, self._batch_size) if recurse else self.copy()
 
     def detach(self) -> Self:
         return self._follow(Tensor.detach, self._batch_size)
@@ -107,10 +100,15 @@ class Maths(Indexing, Joining):
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """`Tensor.to` on every entry. A device also becomes the container's own."""
-        target = args[0] if args else kwargs.get("device")
-        target = target.device if isinstance(target, Tensor) else target
-        device = None if target is None or type(target) is torch.dtype else as_device(target)
-        return self._follow(lambda x: x.to(*args, **kwargs), self._batch_size, device=device)
+        if args and type(args[0]) is torch.dtype:
+            device = None
+            if len(args) == 1:  # torch parses a keyword faster
+                kwargs["dtype"], args = args[0], ()
+        else:
+            target = args[0] if args else kwargs.get("device")
+            device = None if target is None else as_device(getattr(target, "device", target))
+        move = operator.methodcaller("to", *args, **kwargs)
+        return self._follow(move, self._batch_size, None, device)
 
     def cpu(self) -> Self:
         return self.to("cpu")
@@ -168,11 +166,5 @@ class Maths(Indexing, Joining):
         if not dims:  # to torch, no dimensions would mean all of them, features too
             return self.unsqueeze(0)._reduce(op, 0, False, **options)
         new = self._p.any(dims, keepdim).shape
-
-        def reduce(x: Tensor) -> Tensor:
-            try:
-                return op(x, dims, keepdim, **options)
-            except RuntimeError as error:
-                raise errors.cannot_reduce(op.__name__, self._leaves(), x) from error
-
-        return self._follow(reduce, new, None if keepdim else without(dims))
+        relabel = None if keepdim else without(dims)
+        return self._follow(lambda x: op(x, dims, keepdim, **options), new, relabel)

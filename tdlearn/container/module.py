@@ -32,7 +32,7 @@ class TensorDictModule(nn.Module):
         self.in_keys, self.out_keys = _key_list(in_keys), _key_list(out_keys)
 
     def forward(self, tensordict: Any, *tensors: Any, tensordict_out: Any = None) -> Any:
-        """Write the results into `tensordict` and return it. Plain tensors pass straight through."""
+        """Write the results into `tensordict` and return it. Plain tensors just call `module`."""
         if not isinstance(tensordict, TensorDict):
             if isinstance(tensordict, Mapping):
                 raise TypeError("Expected a TensorDict: try TensorDict(your_dict, batch_size).")

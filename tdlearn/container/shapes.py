@@ -5,14 +5,18 @@ append each entry's feature dimensions, `x.shape[n:]`.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from tdlearn.container import errors
-from tdlearn.container.base import Base, Relabel, positions
-from tdlearn.container.names import reshaped
+from tdlearn.container.base import Base, positions
+from tdlearn.container.names import Relabel, reordered, reshaped, splice, without
+
+Dims = int | Sequence[int] | None
+Cut = Callable[[Tensor, int], Sequence[Tensor]]
+_SEVERAL = (tuple, list)
 
 
 class Shapes(Base):
@@ -22,26 +26,17 @@ class Shapes(Base):
 
     def reshape(self, *args: Any, **kwargs: Any) -> Self:
         """Rearrange the batch. Each entry is a view where its strides allow, else a copy."""
-        old, new, n = self._batch_size, self._p.reshape(*args, **kwargs).shape, self.ndim
-        return self._follow(
-            lambda x: x.reshape(*(new + x.shape[n:] or [()])),
-            new,
-            lambda names: reshaped(names, old, new),
-        )
+        return self._resize(torch.reshape, self._p.reshape(*args, **kwargs))
 
     def view(self, *args: Any, **kwargs: Any) -> Self:
         """Like `reshape`, but fails rather than copy an entry."""
-        old, new, n = self._batch_size, self._p.view(*args, **kwargs).shape, self.ndim
         if any(isinstance(arg, torch.dtype) for arg in (*args, *kwargs.values())):
             raise TypeError("view() takes a batch size. To change dtypes, use to() or apply().")
+        return self._resize(Tensor.view, self._p.view(*args, **kwargs))
 
-        def view(x: Tensor) -> Tensor:
-            try:
-                return x.view(new + x.shape[n:])
-            except RuntimeError as error:
-                raise errors.no_view(self._leaves(), x, new + x.shape[n:]) from error
-
-        return self._follow(view, new, lambda names: reshaped(names, old, new))
+    def _resize(self, op: Callable[..., Tensor], p: Tensor) -> Self:
+        old, new, n = self._batch_size, p.shape, len(self._batch_size)
+        return self._follow(lambda x: op(x, (*new, *x.shape[n:])), new, partial(reshaped, old, new))
 
     def expand(self, *args: Any, **kwargs: Any) -> Self:
         """Repeat batch dimensions of size 1, or add leading ones, without copying."""
@@ -66,24 +61,26 @@ class Shapes(Base):
         new, dim = self._p.unsqueeze(dim).shape, self._dim(dim, extra=1)
         return self._follow(lambda x: x.unsqueeze(dim), new, splice(dim, dim, 1))
 
-    def squeeze(self, dim: int | Sequence[int] | None = None) -> Self:
+    def squeeze(self, dim: Any = None) -> Self:
         """Drop batch dimensions of size 1. Feature dimensions of size 1 stay."""
         new = (self._p.squeeze() if dim is None else self._p.squeeze(dim)).shape
         gone = [d for d in self._dims(dim) if self._batch_size[d] == 1]
         return self._follow(lambda x: x.squeeze(gone), new, without(gone))
 
     def permute(self, *args: Any, **kwargs: Any) -> Self:
-        new, n = self._p.permute(*args, **kwargs).shape, self.ndim
-        order = self._dims(args if len(args) > 1 else kwargs.get("dims", *args))
+        new = self._p.permute(*args, **kwargs).shape
+        dims = args[0] if len(args) == 1 else kwargs.get("dims", args)
+        order = tuple([d % len(new) for d in (dims if isinstance(dims, _SEVERAL) else [dims])])
         return self._follow(
-            lambda x: x.permute(*([*order, *range(n, x.ndim)] or [()])),
+            lambda x: torch.permute(x, _features_last(order, x.ndim)),
             new,
-            lambda names: tuple(names[d] for d in order),
+            partial(reordered, order),
         )
 
     def transpose(self, dim0: int, dim1: int) -> Self:
-        swap = {self._dim(dim0): self._dim(dim1), self._dim(dim1): self._dim(dim0)}
-        return self.permute([swap.get(d, d) for d in range(self.ndim)])
+        new, a, b = self._p.transpose(dim0, dim1).shape, self._dim(dim0), self._dim(dim1)
+        order = [{a: b, b: a}.get(d, d) for d in range(len(new))]
+        return self._follow(lambda x: x.transpose(a, b), new, partial(reordered, order))
 
     def gather(self, dim: int, index: Tensor) -> Self:
         """Pick positions along `dim`, as `torch.gather` does; the features come along whole."""
@@ -99,27 +96,25 @@ class Shapes(Base):
         return self._follow(gather, new)
 
     def split(self, split_size: int | list[int], dim: int = 0) -> tuple[Self, ...]:
-        return self._cut(lambda x: x.split(split_size, self._dim(dim)))
+        return self._cut(lambda x, d: x.split(split_size, d), dim)
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Self, ...]:
-        return self._cut(lambda x: x.chunk(chunks, self._dim(dim)))
+        return self._cut(lambda x, d: x.chunk(chunks, d), dim)
 
     def unbind(self, dim: int = 0) -> tuple[Self, ...]:
-        return self._cut(lambda x: x.unbind(self._dim(dim)), without([self._dim(dim)]))
+        return self._cut(Tensor.unbind, dim, without([self._dim(dim)]))
 
-    def _cut(
-        self, cut: Callable[[Tensor], Sequence[Tensor]], relabel: Relabel | None = None
-    ) -> tuple[Self, ...]:
+    def _cut(self, cut: Cut, dim: int, relabel: Relabel | None = None) -> tuple[Self, ...]:
         """The rule, for an operation that gives several pieces."""
-        sizes = [piece.shape for piece in cut(self._p)]
-        pieces = {id(x): cut(x) for x in self._leaves().values()}
+        sizes, dim = [piece.shape for piece in cut(self._p, dim)], self._dim(dim)
+        pieces = {id(x): cut(x, dim) for x in self._leaves().values()}
 
-        def piece(i: int) -> Self:
-            return self._follow(lambda x: pieces[id(x)][i], sizes[i], relabel)
+        def piece(i: int, x: Tensor) -> Tensor:
+            return pieces[id(x)][i]
 
-        return tuple(map(piece, range(len(sizes))))
+        return tuple(self._follow(partial(piece, i), size, relabel) for i, size in enumerate(sizes))
 
-    def _dims(self, dim: int | Sequence[int] | None) -> list[int]:
+    def _dims(self, dim: Dims) -> list[int]:
         """One dimension, several, or None for all of them, counted from the left."""
         if dim is None:
             return list(range(self.ndim))
@@ -127,10 +122,6 @@ class Shapes(Base):
         return dims if self._batch_size else []
 
 
-def splice(start: int, stop: int, count: int) -> Relabel:
-    """Replace the names `start:stop` with `count` unnamed dimensions."""
-    return lambda names: names[:start] + (None,) * count + names[stop:]
-
-
-def without(dims: Sequence[int]) -> Relabel:
-    return lambda names: tuple(name for d, name in enumerate(names) if d not in dims)
+@cache
+def _features_last(order: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    return (*order, *range(len(order), ndim))

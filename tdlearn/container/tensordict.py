@@ -1,17 +1,13 @@
-"""The class itself: the parts put together, its `repr`, and how it fits into torch."""
+"""The class itself: the parts put together, its `repr`, and the hooks that torch looks for."""
 
-from collections.abc import Callable, Iterable
-from multiprocessing.reduction import ForkingPickler
+from collections.abc import Callable
 from textwrap import indent
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
-from torch.utils.data._utils.collate import default_collate_fn_map
 
 from tdlearn.container.files import Files
-from tdlearn.container.files.mapping import for_another_process
 
 
 class TensorDict(Files):
@@ -43,9 +39,10 @@ class TensorDict(Files):
         """torch calls this when one of its functions is given a container."""
         if func not in _TORCH_FUNCTIONS:
             return NotImplemented
-        kwargs = {_KEYWORDS.get(name, name): value for name, value in (kwargs or {}).items()}
-        first, *rest = args or [kwargs.pop("input")]
-        return _TORCH_FUNCTIONS[func](first, *rest, **kwargs)
+        if not kwargs:
+            return _TORCH_FUNCTIONS[func](*args)
+        kwargs = {_KEYWORDS.get(name, name): value for name, value in kwargs.items()}
+        return _TORCH_FUNCTIONS[func](*(args or [kwargs.pop("input")]), **kwargs)
 
     def __getitems__(self, indices: list[int]) -> "TensorDict":
         """A `DataLoader` fetches a whole minibatch with one index."""
@@ -64,10 +61,14 @@ class TensorDict(Files):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._become(TensorDict(state["source"], state["batch_size"], names=state["names"]))
-        # torch.load(map_location=...) may have moved the tensors, and the device goes with them.
-        devices = {x.device for x in self._leaves().values()} or {state["device"]}
-        if state["device"] and len(devices) == 1:
-            self._device = torch.device(devices.pop())
+        if state["device"]:
+            self._pin_device(torch.device(state["device"]))
+
+    def _pin_device(self, device: torch.device) -> None:
+        """Have a device again: `device`, or the one that the tensors have since been moved to."""
+        devices = {x.device for x in self._leaves().values()} or {device}
+        if len(devices) == 1:
+            self._become(self.to(*devices))
 
 
 def _describe(entry: Any) -> str:
@@ -89,37 +90,3 @@ _TORCH_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.zeros_like: lambda td, **options: td.apply(lambda x: torch.zeros_like(x, **options)),
     torch.ones_like: lambda td, **options: td.apply(lambda x: torch.ones_like(x, **options)),
 }
-
-
-def _flatten(td: TensorDict) -> tuple[list[Any], Any]:
-    return list(td.values()), (list(td.keys()), list(td.batch_size), td.device, td.names)
-
-
-def _flatten_with_keys(td: TensorDict) -> tuple[list[Any], Any]:
-    return [(pytree.MappingKey(key), entry) for key, entry in td.items()], _flatten(td)[1]
-
-
-def _unflatten(entries: Iterable[Any], context: Any) -> TensorDict:
-    keys, batch_size, _, names = context
-    return TensorDict(dict(zip(keys, entries, strict=True)), batch_size, names=names)
-
-
-def _collate(batch: Any, *, collate_fn_map: Any = None) -> TensorDict:
-    return batch if isinstance(batch, TensorDict) else TensorDict.stack(batch)
-
-
-def _send(td: TensorDict) -> tuple[Any, ...]:
-    source = {key: for_another_process(entry) for key, entry in td.items()}
-    return TensorDict, (source, td.batch_size, td.device, td.names)
-
-
-pytree.register_pytree_node(
-    TensorDict,
-    _flatten,
-    _unflatten,
-    serialized_type_name="tdlearn.TensorDict",
-    flatten_with_keys_fn=_flatten_with_keys,
-)
-default_collate_fn_map[TensorDict] = _collate
-ForkingPickler.register(TensorDict, _send)
-torch.serialization.add_safe_globals([TensorDict])

@@ -1,7 +1,6 @@
 """HDF5: a group per level, a dataset per tensor, and attributes for what HDF5 has no word for."""
 
 import json
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tdlearn.container.base import Base
-from tdlearn.container.files.safety import DTYPES, reading, replacing, sizes
+from tdlearn.container.files.safety import DTYPES, check_savable, flush, reading, replacing, sizes
 
 BATCH = "__tensordict__"  # batch size and names, where the tensordict library keeps them
 KEY = "tdlearn_key"  # the real key, as JSON, if it cannot be an HDF5 name
@@ -24,11 +23,11 @@ def save(td: Base, filename: str | Path) -> None:
     file = Path(filename).resolve()
     if file.exists() and not (file.is_file() and (h5py.is_hdf5(file) or not file.stat().st_size)):
         raise FileExistsError(f"Cannot save to {file}: it is not an HDF5 file and would be lost.")
+    check_savable(td)
     with replacing(file) as staged:
         with h5py.File(staged, "x", track_order=True) as root:
             _write_level(td, root)
-        with staged.open("r+b") as written:
-            os.fsync(written.fileno())
+        flush(staged)
 
 
 def _write_level(td: Base, group: Any) -> None:
@@ -51,7 +50,7 @@ def _widened(x: Tensor) -> Tensor:
     """`x` in a dtype that NumPy has and that holds each of its values exactly."""
     if x.is_floating_point() and x.itemsize < 4 and x.dtype != torch.float16:
         return x.float()
-    return x.cfloat() if x.dtype == torch.complex32 else x
+    return x.to(torch.complex64) if x.dtype == torch.complex32 else x
 
 
 def load(cls: Any, file: Path) -> Any:

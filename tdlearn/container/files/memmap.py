@@ -1,4 +1,4 @@
-"""The tensordict library's folder layout: `meta.json`, a raw file per tensor, a folder per level."""
+"""tensordict's folder layout: `meta.json`, a raw file per tensor, a folder per level."""
 
 import errno
 import json
@@ -7,7 +7,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,7 +15,15 @@ from torch import Tensor
 from tdlearn.container.base import Base
 from tdlearn.container.errors import quote
 from tdlearn.container.files.mapping import backing_file, map_file
-from tdlearn.container.files.safety import DTYPES, DamagedFileError, reading, replacing, sizes
+from tdlearn.container.files.safety import (
+    DTYPES,
+    DamagedFileError,
+    check_savable,
+    flush,
+    reading,
+    replacing,
+    sizes,
+)
 
 META = "meta.json"
 CHUNK_BYTES = 2**25
@@ -25,6 +33,7 @@ HEADER = {
     "_type": "<class 'tensordict._td.TensorDict'>",
     "_format_version": 1,
     "_class": "tensordict:TensorDict",
+    "_exact_sizes": True,  # ours alone: tensordict never shortens a file that it saves over
 }
 RESERVED = {"shape", "_names", *HEADER}
 
@@ -38,22 +47,27 @@ def _file_name(key: str, is_level: bool) -> str:
 
 def save(td: Base, prefix: str | Path, *, existsok: bool, zeros: bool = False) -> None:
     folder = Path(prefix).resolve()
+    _check_replaceable(folder, existsok)
+    if not zeros:
+        check_savable(td)
+    elif any(
+        file.is_relative_to(folder) for file in map(backing_file, td._leaves().values()) if file
+    ):
+        raise FileExistsError(f"memmap_like would erase this container's own data in {folder}.")
+    with replacing(folder) as staged:
+        _write_level(td, staged, folder, zeros, ())
+
+
+def _check_replaceable(folder: Path, existsok: bool) -> None:
     if Path.cwd().is_relative_to(folder):
         raise FileExistsError(f"Cannot save over the working directory {folder}: use a subfolder.")
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        if not existsok:
-            raise FileExistsError(f"Cannot save to {folder}: it exists, and existsok is False.")
-        if stranger := _stranger(folder):
-            raise FileExistsError(
-                f"Cannot save to {folder}: {stranger} is not part of a saved TensorDict and "
-                "would be lost.\nChoose a new or empty folder."
-            )
-        mapped = (backing_file(x) for x in td._leaves().values())
-        if zeros and any(file and file.is_relative_to(folder) for file in mapped):
-            raise FileExistsError(f"memmap_like would erase this container's own data in {folder}.")
-    with replacing(folder) as staged:
-        staged.mkdir()
-        _write_level(td, staged, folder, zeros, ())
+    if not existsok and (folder / META).exists():
+        raise FileExistsError(f"Cannot save to {folder}: it holds a save, and existsok is False.")
+    if folder.exists() and (stranger := _stranger(folder)):
+        raise FileExistsError(
+            f"Cannot save to {folder}: {stranger} is not part of a saved TensorDict and "
+            "would be lost.\nChoose a new or empty folder."
+        )
 
 
 def _stranger(folder: Path) -> Path | None:
@@ -63,8 +77,9 @@ def _stranger(folder: Path) -> Path | None:
     except (DamagedFileError, OSError):
         return next(folder.iterdir(), None) if folder.is_dir() else folder
     is_level = {_file_name(key, "type" in meta): "type" in meta for key, meta in entries.items()}
+    is_level[META] = False
     for path in folder.iterdir():
-        if path.is_symlink() or path.is_dir() != {**is_level, META: False}.get(path.name):
+        if path.is_symlink() or path.is_dir() != is_level.get(path.name):
             return path
         if path.is_dir() and (inner := _stranger(path)):
             return inner
@@ -72,30 +87,29 @@ def _stranger(folder: Path) -> Path | None:
 
 
 def _write_level(td: Base, staged: Path, final: Path, zeros: bool, at: tuple[str, ...]) -> None:
-    meta: dict[str, Any] = {}
+    staged.mkdir()
     (staged / META).touch()
     for key, entry in td._entries.items():
-        name, refusal = _file_name(key, isinstance(entry, Base)), f"Cannot save {quote((*at, key))}"
-        if key in RESERVED:
-            raise ValueError(f"{refusal}: {META} uses that name itself.\nTry rename_key_().")
-        if (staged / name).exists():  # some file systems ignore case
-            raise ValueError(f"{refusal}: its file name {name!r} is taken.\nTry rename_key_().")
+        name = _file_name(key, isinstance(entry, Base))
+        if key in RESERVED or (staged / name).exists():  # some file systems ignore case
+            raise ValueError(
+                f"Cannot save {quote((*at, key))}: the folder layout has taken that name already."
+                "\nTry rename_key_(), or to_h5()."
+            )
         if isinstance(entry, Base):
-            meta[key] = {"type": "TensorDict"}
-            (staged / name).mkdir()
             _write_level(entry, staged / name, final / name, zeros, (*at, key))
-            continue
-        if str(entry.dtype) not in DTYPES or entry.layout != torch.strided:
-            raise TypeError(f"{refusal}: sparse and quantized tensors have no raw form.")
-        shape, dtype = list(entry.shape), str(entry.dtype)
-        meta[key] = {"device": "cpu", "shape": shape, "dtype": dtype, "is_nested": False}
-        if entry.numel() and (zeros or not _link(entry, final / name, staged / name)):
-            with (staged / name).open("xb") as file:
-                _write_tensor(entry, file, zeros)
-    with (staged / META).open("wb") as file:
-        names = {"_names": td.names} if td.names.count(None) < td.ndim else {}
-        file.write(json.dumps({**meta, "shape": list(td.shape), **HEADER, **names}).encode())
-        _flush(file)
+        elif entry.numel() and (zeros or not _link(entry, final / name, staged / name)):
+            _write_tensor(entry, staged / name, zeros)
+    meta = {key: _describe(entry) for key, entry in td._entries.items()}
+    names = {"_names": td.names} if td.names.count(None) < td.ndim else {}
+    (staged / META).write_text(json.dumps({**meta, "shape": list(td.shape), **HEADER, **names}))
+    flush(staged / META)
+
+
+def _describe(entry: Any) -> dict[str, Any]:
+    if isinstance(entry, Base):
+        return {"type": "TensorDict"}
+    return {"device": "cpu", "shape": [*entry.shape], "dtype": str(entry.dtype), "is_nested": False}
 
 
 def _link(x: Tensor, current: Path, staged: Path) -> bool:
@@ -107,35 +121,29 @@ def _link(x: Tensor, current: Path, staged: Path) -> bool:
     return staged.exists()
 
 
-def _write_tensor(x: Tensor, file: BinaryIO, zeros: bool) -> None:
-    file.truncate(x.nbytes)
-    if not zeros:  # in pieces, since x may be expanded, or mapped and larger than memory
+def _write_tensor(x: Tensor, path: Path, zeros: bool) -> None:
+    with path.open("xb") as file:
+        file.truncate(x.numel() * x.itemsize)
         rows = torch.atleast_1d(x.detach())
-        for piece in rows.split(max(1, CHUNK_BYTES // rows[0].nbytes)):
+        # In pieces, since x may be expanded, or mapped and larger than memory.
+        for piece in () if zeros else rows.split(max(1, CHUNK_BYTES // rows[0].nbytes)):
             packed = torch.empty(piece.shape, dtype=x.dtype, device="cpu").copy_(piece)
             file.write(packed.view(torch.uint8).numpy().data)
-    _flush(file)
-
-
-def _flush(file: BinaryIO) -> None:
-    file.flush()
-    os.fsync(file.fileno())
+    flush(path)
 
 
 def load(cls: Any, folder: Path, mode: str | None) -> Any:
-    meta = _read_meta(folder)
+    meta, entries = _read_meta(folder), {}
     with reading(folder / META):
-        entries = {}
         for key, entry in _entries(meta).items():
             path = folder / _file_name(key, "type" in entry)
-            if path.is_symlink():
-                raise DamagedFileError(
-                    f"Cannot load {path}: it is a link, which may lead anywhere."
-                )
             if entry.get("type", "TensorDict") != "TensorDict" or entry.get("is_nested"):
                 raise ValueError(f"{key!r} is neither a plain tensor nor a TensorDict.")
-            entries[key] = load(cls, path, mode) if "type" in entry else _map(path, entry, mode)
-        names = None if isinstance(meta.get("_names"), dict) else meta.get("_names")
+            if "type" in entry:
+                entries[key] = load(cls, path, mode)
+            else:
+                entries[key] = _map(path, entry, mode, meta.get("_exact_sizes") is True)
+        names = None if "_names" in entries else meta.get("_names")
         return cls(entries, sizes(meta["shape"]), device="cpu", names=names)
 
 
@@ -146,8 +154,9 @@ def _read_meta(folder: Path) -> dict[str, Any]:
             raise ValueError("it does not describe a plain TensorDict.")
         if isinstance(version := meta.get("_format_version"), int) and version > 1:
             raise ValueError(f"its format version, {version}, is newer than this tdlearn reads.")
-        for key in meta.keys() - RESERVED - _entries(meta).keys():
-            raise ValueError(f"its description of {key!r} is damaged.")
+        for key, value in meta.items():
+            if not (isinstance(value, dict) or key in RESERVED or key.startswith("_")):
+                raise ValueError(f"its description of {key!r} is damaged.")
     return meta
 
 
@@ -155,26 +164,27 @@ def _entries(meta: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {key: value for key, value in meta.items() if isinstance(value, dict)}
 
 
-def _map(file: Path, entry: dict[str, Any], mode: str | None) -> Tensor:
+def _map(file: Path, entry: dict[str, Any], mode: str | None, exact: bool) -> Tensor:
     shape, dtype = sizes(entry["shape"]), DTYPES[entry["dtype"]]
     needed = math.prod(shape) * dtype.itemsize
-    if needed == 0 and not (file.exists() and file.stat().st_size):  # it has no file
-        return torch.empty(shape, dtype=dtype, device="cpu")
-    # Checked first, because torch would pad a short file with zeros.
-    if (found := _plain_file(file).stat().st_size) != needed:
+    found = _plain_file(file).stat().st_size if needed or file.exists() else 0
+    if found < needed or (exact and found > needed):  # torch would pad a short file with zeros
         raise DamagedFileError(
             f"Cannot load {file}: it is {'truncated' if found < needed else 'too long'}. "
             f"It has {found} bytes, and {dtype} of shape {tuple(shape)} takes {needed}."
         )
+    if not needed:
+        return torch.empty(shape, dtype=dtype, device="cpu")
     writable = os.access(file, os.W_OK)
     if mode == "r+" and not writable:
         raise PermissionError(errno.EACCES, "Cannot map a read-only file for writing", str(file))
-    return map_file(file, dtype, shared=writable and mode != "r").view(shape)
+    return map_file(file, dtype, shared=writable and mode != "r")[: math.prod(shape)].view(shape)
 
 
 def _plain_file(file: Path) -> Path:
-    if not os.path.lexists(file):
+    for path in (file, file.parent):
+        if path.is_symlink():
+            raise DamagedFileError(f"Cannot load {path}: it is a link, which may lead anywhere.")
+    if not file.is_file():
         raise FileNotFoundError(errno.ENOENT, "Cannot load a TensorDict, missing file", str(file))
-    if file.is_symlink() or not file.is_file():
-        raise DamagedFileError(f"Cannot load {file}: it is a link, or not a regular file.")
     return file

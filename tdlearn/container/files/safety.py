@@ -11,6 +11,9 @@ from typing import Any
 
 import torch
 
+from tdlearn.container.base import Base
+from tdlearn.container.errors import quote
+
 # A file picks its dtype from this table; it never names something to look up or import.
 DTYPES = {
     str(dtype): dtype
@@ -39,6 +42,18 @@ def sizes(value: Any) -> list[int]:
     if not isinstance(value, list) or any(type(size) is not int or size < 0 for size in value):
         raise ValueError(f"{value!r:.80} is not a list of sizes.")
     return value
+
+
+def check_savable(td: Base) -> None:
+    for path, x in td._leaves().items():
+        if x.is_meta or x.layout != torch.strided or str(x.dtype) not in DTYPES:
+            raise TypeError(f"Cannot save {quote(path)}: it is a meta, sparse or quantized tensor.")
+
+
+def flush(path: Path) -> None:
+    """Have the file on disk before it replaces anything."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 @contextmanager
