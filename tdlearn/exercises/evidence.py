@@ -18,12 +18,6 @@ def has_empty_array(value: Any) -> bool:
     return not all(map(element_count, arrays(value).values()))
 
 
-def is_unwritten(outcome: Outcome) -> bool:
-    """Whether the code is still a blank. torch's own NotImplementedError always has a message."""
-    error = outcome.error
-    return outcome.result is ... or (isinstance(error, NotImplementedError) and not error.args)
-
-
 def subject(path: str, probed: bool) -> str:
     """How a sentence names part of a result. A probe's keys are already such names."""
     if probed and (labelled := re.fullmatch(r"\[(['\"])(.*?)\1\](.*)", path)):
@@ -84,6 +78,7 @@ def picture(inputs: dict[str, Any], difference: Difference | None) -> str:
         drawn |= (
             {name: value} if isinstance(value, TensorDict | NamedTensor) else arrays(value, name)
         )
-    if len(drawn) > MAX_DRAWN_INPUTS:
-        drawn = {}
-    return side_by_side(drawn | pair, compare=("expected", "yours")).html
+    # The pair gets a picture of its own, so that wrapping never parts it.
+    pictures = [side_by_side(drawn)] if 0 < len(drawn) <= MAX_DRAWN_INPUTS else []
+    pictures.append(side_by_side(pair, compare=("expected", "yours")))
+    return "<br>".join(one.html for one in pictures)

@@ -21,7 +21,7 @@ class Feedback:
     details: str = ""
     """The failing input, what was expected and what came, as preformatted text."""
     picture: str = ""
-    """An `<img>` tag, or nothing."""
+    """HTML that holds only pictures, as `<img>` tags; or nothing."""
 
     def require(self) -> Self:
         """Raise `AssertionError` unless the answer passed. Graded cells call this."""
@@ -67,6 +67,9 @@ class Feedback:
             return f"{title} {self.message}"
         parts = [self.message, indent(self.details, "  "), self._way_on]
         return "\n".join([title, *filter(None, parts)])
+
+    def _repr_html_(self) -> str:
+        return self.html
 
     def _ipython_display_(self) -> None:
         # Displayed rather than returned: nbgrader reads a graded cell's result as a score.

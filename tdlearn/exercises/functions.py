@@ -168,7 +168,7 @@ class CodeExercise(Exercise):
         if fault is None:
             return Feedback(self.id, True, self.why)
         outcome = behaviour.outcomes[fault.case]
-        if evidence.is_unwritten(outcome):
+        if outcome.unwritten:
             return self.to_do("Write your code, then run its cell and this one.")
 
         arguments = self._arguments(fault.case)

@@ -88,12 +88,16 @@ class Prediction(Exercise):
             got = f"the text {describe(answer)}" if isinstance(answer, str) else kind_of(answer)
             return self.failed(f"Your answer is {got}. The question asks for {form}.")
         if agree(self.expected, given, self.tolerance):
-            with isolated():
-                picture = self.picture() if self.picture else None
-            html = getattr(picture, "picture", picture).html if picture else ""
-            return Feedback(self.id, True, self.why, picture=html)
+            return Feedback(self.id, True, self.why, picture=self._drawing())
         mistake = self.mistake_behind(given)
         return self.failed("" if mistake else self._nudge(given), mistake)
+
+    def _drawing(self) -> str:
+        if self.picture is None:
+            return ""
+        with isolated():
+            drawn = self.picture()
+            return getattr(drawn, "picture", drawn).html  # a trace holds its picture
 
     def _nudge(self, given: Any) -> str:
         """Say how far off the prediction is, without giving the answer away."""
@@ -108,7 +112,7 @@ class Prediction(Exercise):
             if sorted(given) == sorted(expected):
                 return f"{given} has the right numbers, in the wrong order."
             first = next(dim for dim, size in enumerate(given) if size != expected[dim])
-            return f"{given} has the right length. Look again at dimension {first}."
+            return f"{given} has the right number of {noun}s. Look again at dimension {first}."
         if isinstance(expected, torch.Tensor) and isinstance(given, torch.Tensor):
             if given.shape != expected.shape:
                 same = agree(expected.flatten(), given.flatten(), self.tolerance)

@@ -85,6 +85,8 @@ class Outcome:
     printed: str
     looped: bool
     """Whether the learner's own code repeated itself."""
+    unwritten: bool
+    """Whether it reached a blank, even if a probe then caught the error."""
 
 
 class _Tracer:
@@ -92,7 +94,7 @@ class _Tracer:
 
     def __init__(self, seconds: float) -> None:
         self.deadline = time.monotonic() + seconds
-        self.looped = False
+        self.looped = self.reached_blank = False
         self.calls: set[tuple[FrameType, int, CodeType]] = set()
 
     def __call__(self, frame: FrameType, event: str, arg: Any) -> Any:
@@ -111,6 +113,8 @@ class _Tracer:
                 visited.add(frame.f_lasti)
                 if time.monotonic() > self.deadline:
                     raise TooSlow
+            elif event == "exception" and arg[0] is NotImplementedError:
+                self.reached_blank |= not arg[1].args  # torch's own always has a message
             return on_line
 
         return frame.f_trace or on_line  # a generator that resumes keeps its history
@@ -131,4 +135,5 @@ def run(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float
             error = raised
         finally:
             sys.settrace(debugger)
-    return Outcome(arguments, result, error, printed.getvalue(), tracer.looped)
+    unwritten = tracer.reached_blank or result is ...
+    return Outcome(arguments, result, error, printed.getvalue(), tracer.looped, unwritten)

@@ -196,10 +196,26 @@ def derive(solution: NotebookNode, previous: NotebookNode | None = None) -> Note
                     f"Cell {number} of {solution.metadata.tdlearn.worksheet} would be empty: "
                     "put a starting line such as `answer = ...` above its solution."
                 )
+    _allow_unused_imports(blank)
     for key, cell in _numbered_code(blank):
         cell.outputs = copy.deepcopy(stored[key].outputs) if key in stored else []
         cell.execution_count = stored[key].execution_count if key in stored else None
     return blank
+
+
+def _allow_unused_imports(blank: NotebookNode) -> None:
+    """An import that only the answers use stays for the learner, and a linter would report it."""
+    code = [(cell, _parse(cell.source)) for cell in blank.cells if cell.cell_type == "code"]
+    nodes = [node for _, tree in code if tree for node in ast.walk(tree)]
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    for cell, tree in code:
+        lines = cell.source.split("\n")
+        for node in tree.body if tree else ():
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                bound = {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
+                if bound - used and "noqa" not in lines[node.lineno - 1]:
+                    lines[node.lineno - 1] += "  # noqa: F401"
+        cell.source = "\n".join(lines)
 
 
 def _numbered_code(notebook: NotebookNode) -> list[tuple[tuple[str, int], NotebookNode]]:

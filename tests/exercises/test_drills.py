@@ -41,6 +41,7 @@ def test_the_shown_code_gives_the_accepted_answer_and_a_picture(topic, level):
         if number < 2 or answer == "error":  # drawing takes most of the time
             result = session.answer(answer)
             assert result.correct and result.explanation and result.picture.svg.startswith("<svg")
+            assert ("It raises" in result.explanation) == (answer == "error")
     assert len(answers - {"error"}) > 1
 
 

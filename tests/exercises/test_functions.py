@@ -274,6 +274,24 @@ def test_a_class_is_probed_and_compared_with_torch(teaching):
     assert "without calling it" in check("own.engine", Value(1.0)).message
 
 
+def test_a_probe_that_catches_errors_still_sees_a_blank(teaching):
+    def refuses(container, batch_size):
+        try:
+            container({"a": numbered(2, 3)}, batch_size)
+        except Exception:
+            return {"refused": True}
+        return {"refused": False}
+
+    class Blank:
+        def __init__(self, source, batch_size):
+            raise NotImplementedError
+
+    options = {"probe": refuses, "cases": lambda: [[2], [3], [2, 3]]}
+    build("own.container", lambda size: refuses(TensorDict, size), **options, **teaching)
+    assert not check("own.container", Blank).attempted
+    assert "`refused` is False" in check("own.container", lambda source, size: source).message
+
+
 def test_lists_stand_for_tensors_in_a_build_but_keep_their_shape_and_fractions(teaching):
     options = {"probe": lambda answer, n: answer(n), "cases": lambda: [2]}
     build("own.lists", lambda n: torch.arange(n), **options, **teaching)

@@ -7,6 +7,7 @@ from tdlearn.exercises.drills.question import (
     Variables,
     counting,
     distinct_sizes,
+    execute,
     listed,
     shape_after,
 )
@@ -36,11 +37,11 @@ _LAST_STEPS = [
         ".long()": "`x` is int64 already, so there is nothing to convert.",
         "[None].repeat_interleave(2, dim=0)": "Repeating writes every element out again.",
         ".unsqueeze(0)": "A new dimension of size 1 needs no new elements.",
-        ".contiguous()": "`contiguous` copies only if the elements are not in reading order.",
+        ".contiguous()": "`x` is contiguous already, so `contiguous` has nothing to do.",
     },
     {
-        ".contiguous()": "`contiguous` copies only if the elements are not in reading order "
-        "with no gaps.",
+        ".contiguous()": "`contiguous` copies unless the elements lie side by side in reading "
+        "order.",
         ".reshape(-1)": f"`reshape(-1)` gives a view if {_EVEN_STEPS}, and copies if not.",
         ".flatten()": f"`flatten` gives a view if {_EVEN_STEPS}, and copies if not.",
         ".view(-1)": f"`view(-1)` never copies: it fails unless {_EVEN_STEPS}.",
@@ -104,4 +105,7 @@ def view_or_copy(random: Random, level: int) -> Question:
     setup = f"x = {counting(distinct_sizes(random, 3 if level == 3 else 2))}"
     expression, _ = _chain(random, setup, max(0, level - 1), expand=False)
     step, why = random.choice(list(_LAST_STEPS[min(level, 2)].items()))
+    if level >= 2:
+        before = execute(f"{setup}\ny = {expression}")["y"]
+        why += f" `{expression}` has shape {tuple(before.shape)} and strides {before.stride()}."
     return Question(setup, f"y = {expression}{step}", "x, y", "view", why, _draw, level >= 2)

@@ -84,6 +84,14 @@ class Question:
             mistakes=mistakes,
         )
 
+    def failure(self) -> str:
+        """Why the last line fails, or nothing if it runs."""
+        try:
+            execute(self.code)
+        except Exception as error:
+            return f"It raises {type(error).__name__}: {error}"
+        return ""
+
     def picture(self, failed: bool) -> Picture:
         with isolated():
             return self.draw(execute(self.setup if failed or self.draw_before else self.code))

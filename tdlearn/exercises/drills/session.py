@@ -84,7 +84,8 @@ class Session:
         given, expected = read(prediction.form, text), prediction.expected
         correct = agree(expected, given)
         mistake = None if correct else prediction.mistake_behind(given)
-        explanation = f"{mistake.message} {prediction.why}" if mistake else prediction.why
+        lines = [mistake.message if mistake else "", prediction.why, self.question.failure()]
+        explanation = "\n".join(filter(None, lines))
         picture = self.question.picture(failed=expected is ERROR)
         self.result = Result(correct, _spelt(expected), explanation, picture)
         self._score(correct)

@@ -90,6 +90,8 @@ def indexing(random: Random, level: int) -> Question:
     pairs = zip(kinds, items, strict=True)
     kept = [f"{item}:{int(item) + 1 or ''}" if kind == "integer" else item for kind, item in pairs]
     expression = f"x[{listed(items)}]"
+    if shape_after(f"x = {counting(shape)}\ny = {expression}") == shape:  # nothing to work out
+        return indexing(random, level)
     return Question(
         f"x = {counting(shape)}",
         f"y = {expression}",
