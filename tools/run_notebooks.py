@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import os
 import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -34,7 +35,7 @@ def run(path: Path, refresh_unchecked: bool = False) -> bool:
     }
     with tempfile.TemporaryDirectory() as folder:
         client = NotebookClient(notebook, timeout=300, kernel_name="python3", coalesce_streams=True)
-        client.execute(cwd=folder)
+        client.execute(cwd=folder, stderr=subprocess.DEVNULL)
     for number, outputs in kept.items():
         notebook.cells[number].outputs = outputs
     normalise(notebook)

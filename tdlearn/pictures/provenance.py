@@ -157,7 +157,7 @@ class Painter:
         )
         if bits & UNKNOWN or not bits:
             return f"{subject} is not traced." if bits else f"{subject} comes from no input."
-        sources, rest = [], bits
+        sources, rest = list[str](), bits
         while rest and len(sources) < most:
             place, source = self.facts.elements[(rest & -rest).bit_length() - 2]
             sources.append(

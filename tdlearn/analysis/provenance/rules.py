@@ -234,7 +234,7 @@ def _convolution(call: Call) -> list[Sets]:
 
 
 @_handles("index_put _index_put_impl scatter scatter_add index_add")
-def _scatter(call: Call) -> list[Sets]:
+def _scatter(call: Call) -> Sequence[Sets]:
     given = call.arguments
     if not (given.get("accumulate") or given.get("reduce") or call.name.endswith("_add")):
         return _move(call)

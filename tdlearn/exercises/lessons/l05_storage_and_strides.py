@@ -1,0 +1,435 @@
+"""Exercises for lesson 5: storage and strides."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tdlearn.exercises.authoring import (
+    Mistake,
+    build,
+    no_loop,
+    numbered,
+    predict,
+    repair,
+    returns_view,
+    without,
+    write,
+)
+
+# The lesson
+
+predict(
+    "05.position",
+    "number",
+    lambda: torch.zeros(4, 5)[2, 3].storage_offset(),
+    hints=["How many numbers do you pass to go one row down?", "The strides are `(5, 1)`."],
+    why="Two rows down is 2 × 5 positions, and three columns across is 3 more.",
+    mistakes=[
+        Mistake("row count as stride", 11, "There are 4 rows, but each is 5 numbers long."),
+        Mistake("columns end to end", 14, "That lays the columns end to end. Here rows are."),
+        Mistake("counting from 1", 7, "Indices count from 0: row 2 has two whole rows before it."),
+    ],
+)
+
+predict(
+    "05.fresh_strides",
+    "strides",
+    lambda: torch.zeros(2, 3, 4).stride(),
+    hints=["Start with the last dimension.", "How many numbers are in a row? And in a block?"],
+    why="A step along a dimension passes everything that lies inside one slice of it.",
+    mistakes=[
+        Mistake("sizes as strides", (3, 4, 1), "The next block is 3 rows away: count numbers."),
+        Mistake("first dimension fastest", (1, 2, 6), "Neighbours differ in the last index."),
+        Mistake("strides in bytes", (48, 16, 4), "Those are bytes, as in NumPy. Count elements."),
+    ],
+)
+
+predict(
+    "05.row_offset",
+    "number",
+    lambda: torch.zeros(3, 2)[1].storage_offset(),
+    hints=["Which number comes first in `points[1]`?", "Find the `5.` in the strip."],
+    why="The first element of `points[1]` is `points[1, 0]`, which is at 0 + 2·1 + 1·0.",
+    mistakes=[
+        Mistake("offset from the tensor", 0, "Position 0 holds `4.`, which is not in this row."),
+        Mistake("offset in rows", 1, "The offset counts numbers, and one row holds two of them."),
+    ],
+)
+
+predict(
+    "05.column_stride",
+    "strides",
+    lambda: torch.zeros(3, 2)[:, 1].stride(),
+    hints=["At which positions are the three y coordinates?", "They are at 1, 3 and 5."],
+    why="The next y coordinate is one row down, so the column keeps the stride of dim 0.",
+    mistakes=[
+        Mistake("every vector has stride 1", (1,), "One position on is the next point's x."),
+        Mistake("size as stride", (3,), "3 is how many there are. How far apart are they?"),
+    ],
+)
+
+
+def _after_both_additions() -> Tensor:
+    x = torch.tensor([1, 2, 3, 4])
+    head, tail = x[:2], x[2:]
+    head += 10
+    tail = tail + 10
+    return x
+
+
+predict(
+    "05.plus_equals",
+    "values",
+    _after_both_additions,
+    hints=["`head` and `tail` both start as views of `x`.", "Only one line works in place."],
+    why="`+=` writes into the storage that `head` shares with `x`. `+` makes a new one.",
+    mistakes=[
+        Mistake("+ taken as in place", [11, 12, 13, 14], "`tail + 10` makes a new storage."),
+        Mistake("+= taken as a copy", [1, 2, 3, 4], "`head` is a view, and `+=` works in place."),
+    ],
+)
+
+predict(
+    "05.expanded_bytes",
+    "number",
+    lambda: torch.zeros(1).expand(1000, 1000).untyped_storage().nbytes(),
+    hints=["Does `expand` make a new storage?", "`torch.zeros(1)` holds one float32."],
+    why="The storage is still that of `torch.zeros(1)`. Both strides are 0.",
+    mistakes=[
+        Mistake("expand taken as a copy", 4_000_000, "That is a copy's size. This is a view."),
+        Mistake("elements instead of bytes", 1, "One number, yes. How many bytes is a float32?"),
+    ],
+)
+
+# The worksheet
+
+predict(
+    "05.batch_strides",
+    "strides",
+    lambda: torch.zeros(8, 3, 10, 20).stride(),
+    hints=["Work from the right: the last stride is 1.", "Multiply the sizes to the right."],
+    why="A row holds 20 numbers, a channel 10 × 20, and an image 3 × 10 × 20.",
+    mistakes=[
+        Mistake("sizes as strides", (3, 10, 20, 1), "Multiply all the sizes to the right."),
+        Mistake("own size included", (4800, 600, 200, 20), "Leave out a dimension's own size."),
+    ],
+)
+
+predict(
+    "05.slice_offset",
+    "number",
+    lambda: torch.zeros(6, 8)[2:, 3::2].storage_offset(),
+    hints=["Which element of `x` comes first in the slice?", "It is `x[2, 3]`."],
+    why="Each slice adds `start * stride`: 2 × 8 + 3 × 1. The step leaves the first element.",
+    mistakes=[
+        Mistake("step in the offset", 22, "The step only matters from the second element on."),
+        Mistake("starts added up", 5, "Starting two rows down passes two whole rows of 8."),
+    ],
+)
+
+predict(
+    "05.slice_strides",
+    "strides",
+    lambda: torch.zeros(6, 8)[::3, 1:6:2].stride(),
+    hints=["`x` has strides `(8, 1)`.", "A slice multiplies its dimension's stride by its step."],
+    why="The slice still walks the storage of `x`: three rows of 8 down, or two places across.",
+    mistakes=[
+        Mistake("strides of a copy", (3, 1), "A new 2 × 3 tensor has those. This is a view."),
+        Mistake("steps as strides", (3, 2), "3 is a number of rows, and each is 8 positions long."),
+        Mistake("steps ignored", (8, 1), "Those are the strides of `x`. The steps skip more."),
+    ],
+)
+
+predict(
+    "05.read_by_hand",
+    "values",
+    lambda: torch.arange(10, 20).as_strided((2, 3), (1, 3), 2),
+    hints=["Write the address formula: `2 + 1·i + 3·j`.", "Row 0 is at positions 2, 5 and 8."],
+    why="Across a row the position grows by 3, and down a column by 1, starting from 2.",
+    mistakes=[
+        Mistake("strides swapped", [[12, 13, 14], [15, 16, 17]], "The first stride is for rows."),
+        Mistake("offset ignored", [[10, 13, 16], [11, 14, 17]], "Start at position 2."),
+        Mistake("positions as values", [[2, 5, 8], [3, 6, 9]], "Now read what lies there."),
+    ],
+)
+
+
+def _matrices() -> list[Tensor]:
+    return [
+        numbered(2, 2, start=1),
+        numbered(3, 4, start=1),
+        numbered(4, 4, start=1)[1:, 1:],
+        numbered(5, 3, start=1)[::2],
+        numbered(3, 1, start=1),
+    ]
+
+
+repair(
+    "05.centre_in_place",
+    lambda points: points.sub_(points.mean(0)),
+    broken=lambda points: points - points.mean(0),
+    cases=_matrices,
+    hints=[
+        "Where does `points - ...` put its result?",
+        "Use an operation that writes into the storage that `points` already has.",
+    ],
+    why="`-=` and `sub_` write into the caller's storage. `points = ...` only moves a local name.",
+    mistakes=[
+        Mistake(
+            "one mean for all columns",
+            lambda points: points.sub_(points.mean()),
+            "That is in place, but x and y each need their own mean: keep `mean(0)`.",
+        )
+    ],
+)
+
+
+def my_diagonal(x: Tensor) -> Tensor:
+    return x.diagonal()
+
+
+write(
+    "05.my_diagonal",
+    my_diagonal,
+    points=2,
+    cases=_matrices,
+    rules=[returns_view, without("diagonal", "diag")],
+    hints=[
+        "The next element of the diagonal is one row down and one column across.",
+        "Take the strides and the offset from `x`, which may itself be a view.",
+        "The stride is `x.stride(0) + x.stride(1)`, and the size is `min(x.shape)`.",
+    ],
+    why="A step down and a step across add up to one fixed step, so the diagonal is a view.",
+    mistakes=[
+        Mistake(
+            "stride worked out from the shape",
+            lambda x: x.as_strided((min(x.shape),), (x.shape[1] + 1,)),
+            "That assumes the rows of `x` adjoin. In a slice they may not: use `x.stride()`.",
+        ),
+        Mistake(
+            "offset taken as 0",
+            lambda x: x.as_strided((min(x.shape),), (sum(x.stride()),), 0),
+            "The offset counts from the start of the storage, and `x` may start later than that.",
+        ),
+        Mistake(
+            "picking with index tensors",
+            lambda x: x[torch.arange(min(x.shape)), torch.arange(min(x.shape))],
+            "Index tensors find the right numbers, but they always copy them.",
+        ),
+    ],
+)
+
+
+def _window_count(signal: Tensor, width: int, hop: int) -> int:
+    return (len(signal) - width) // hop + 1
+
+
+write(
+    "05.windows",
+    lambda signal, width, hop: signal.unfold(0, width, hop),
+    points=2,
+    cases=lambda: [
+        (numbered(5), 3, 1),
+        (numbered(7), 3, 2),
+        (numbered(8), 2, 3),
+        (numbered(4), 4, 1),
+        (numbered(6, 2)[:, 1], 2, 2),
+    ],
+    rules=[returns_view, no_loop, without("unfold")],
+    hints=[
+        "One step along a window moves one element of `signal`. One step to the next moves `hop`.",
+        "One element of `signal` is `signal.stride(0)` positions, which is not always 1.",
+        "There are `(len(signal) - width) // hop + 1` windows.",
+    ],
+    why="Both strides are multiples of the signal's own. torch has this view as `unfold`.",
+    mistakes=[
+        Mistake(
+            "signal's stride taken as 1",
+            lambda s, width, hop: s.as_strided((_window_count(s, width, hop), width), (hop, 1)),
+            "That works until `signal` is a column, whose elements are not neighbours.",
+        ),
+        Mistake(
+            "last window missing",
+            lambda signal, width, hop: signal.unfold(0, width, hop)[:-1],
+            "One window is missing: count the first, and then one for each hop that still fits.",
+        ),
+    ],
+)
+
+
+# The staged build. Each case is a view of 100, 101, ..., which the probe rebuilds on a list.
+
+
+def _views() -> list[Tensor]:
+    storage = torch.arange(100, 124)
+    return [
+        storage.as_strided(size, stride, offset)
+        for size, stride, offset in [
+            ((2, 2), (2, 1), 0),
+            ((3, 2), (1, 4), 2),
+            ((2, 3), (0, 2), 5),
+            ((2, 3, 2), (12, 4, 2), 1),
+            ((5,), (3,), 4),
+        ]
+    ]
+
+
+def _on_a_list(strided: Any, view: Tensor) -> Any:
+    return strided(list(range(100, 124)), tuple(view.shape), view.stride(), view.storage_offset())
+
+
+def _every_element(get: Callable[[tuple[int, ...]], Any], view: Tensor) -> dict[str, Any]:
+    indices = itertools.product(*map(range, view.shape))
+    return {f"a.get({index})": get(index) for index in indices}
+
+
+def _read_and_write(strided: Any, view: Tensor) -> dict[str, Any]:
+    array = _on_a_list(strided, view)
+    seen = _every_element(array.get, view)
+    array.set(tuple(size - 1 for size in view.shape), -1)
+    return seen | {"a.data after setting the last element to -1": array.data}
+
+
+def _read_and_written(view: Tensor) -> dict[str, Any]:
+    storage = torch.arange(100, 124)
+    own = storage.as_strided(view.shape, view.stride(), view.storage_offset())
+    own[(-1,) * own.ndim] = -1
+    seen = _every_element(lambda index: view[index].item(), view)
+    return seen | {"a.data after setting the last element to -1": storage.tolist()}
+
+
+build(
+    "05.strided_get",
+    _read_and_written,
+    probe=_read_and_write,
+    cases=_views,
+    points=2,
+    hints=[
+        "`position` is the address formula: the offset, plus one term for each dimension.",
+        "`zip(self.stride, index)` pairs each stride with its index.",
+    ],
+    why="Reading and writing both go through one formula, whatever the number of dimensions.",
+    mistakes=[
+        Mistake(
+            "offset ignored",
+            lambda view: _read_and_written(view.as_strided(view.shape, view.stride(), 0)),
+            "Every position is short by the offset. The formula starts from it.",
+        )
+    ],
+)
+
+
+def _facts(label: str, size: Any, stride: Any, offset: int, is_shared: bool) -> dict[str, Any]:
+    return {
+        f"{label}.size": tuple(size),
+        f"{label}.stride": tuple(stride),
+        f"{label}.offset": offset,
+        f"{label}.data is a.data": is_shared,
+    }
+
+
+def _stage(
+    name: str, calls: Callable[[Tensor], list[tuple[int, ...]]]
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """A probe for the learner's function, and a way to expect what a torch function gives."""
+
+    def probe(answer: Any, view: Tensor) -> dict[str, Any]:
+        strided, function = answer
+        array, seen = _on_a_list(strided, view), {}
+        for call in calls(view):
+            made = function(array, *call)
+            label = f"{name}{('a', *call)}".replace("'", "")
+            seen |= _facts(label, made.size, made.stride, made.offset, made.data is array.data)
+        return seen
+
+    def expecting(function: Callable[..., Tensor]) -> Callable[[Tensor], dict[str, Any]]:
+        def reference(view: Tensor) -> dict[str, Any]:
+            seen: dict[str, Any] = {}
+            for call in calls(view):
+                made, label = function(view, *call), f"{name}{('a', *call)}".replace("'", "")
+                seen |= _facts(label, made.shape, made.stride(), int(made.storage_offset()), True)
+            return seen
+
+        return reference
+
+    return probe, expecting
+
+
+def _at_offset(view: Tensor, offset: Any) -> Tensor:
+    return view.as_strided(view.shape, view.stride(), offset)
+
+
+_probe, _expecting = _stage("select", lambda view: [(dim, 1) for dim in range(view.ndim)])
+build(
+    "05.strided_select",
+    _expecting(torch.select),
+    probe=_probe,
+    cases=_views,
+    points=2,
+    hints=[
+        "Fix one index of the address formula at `k`. Its term becomes a constant.",
+        "That constant, `k * a.stride[dim]`, joins the offset.",
+        "`a.size[:dim] + a.size[dim + 1 :]` drops one size. The strides need the same.",
+    ],
+    why="An integer index turns one term of the formula into a part of the offset.",
+    mistakes=[
+        Mistake(
+            "earlier offset lost",
+            _expecting(lambda x, dim, k: _at_offset(x.select(dim, k), k * x.stride(dim))),
+            "The array may have an offset already. Add to it.",
+        ),
+        Mistake(
+            "offset counted in indices",
+            _expecting(lambda x, dim, k: _at_offset(x.select(dim, k), x.storage_offset() + k)),
+            "`k` steps along a dimension are `k * stride` positions.",
+        ),
+    ],
+)
+
+
+def _slices(view: Tensor) -> list[tuple[int, ...]]:
+    spans = [(dim, size) for dim, size in enumerate(view.shape)]
+    return [(dim, start, size, step) for dim, size in spans for start, step in [(1, 1), (0, 2)]]
+
+
+def _sliced(x: Tensor, dim: int, start: int, stop: int, step: int) -> Tensor:
+    return x[(*[slice(None)] * dim, slice(start, stop, step))]
+
+
+def _step_left_out_of_the_stride(x: Tensor, *where: int) -> Tensor:
+    made = _sliced(x, *where)
+    return made.as_strided(made.shape, x.stride())
+
+
+_probe, _expecting = _stage("cut", _slices)
+build(
+    "05.strided_cut",
+    _expecting(_sliced),
+    probe=_probe,
+    cases=_views,
+    points=3,
+    hints=[
+        "All three facts change: the offset, one stride and one size.",
+        "The offset grows by `start * stride`, with the old stride. The new is `stride * step`.",
+        "The new size is `len(range(start, stop, step))`.",
+    ],
+    why="Put `start + step * i` in place of `i` in the formula, and it is again an offset plus a "
+    "stride times `i`. That is why a slice of a slice of a slice is still one view.",
+    mistakes=[
+        Mistake(
+            "step left out of the stride",
+            _expecting(_step_left_out_of_the_stride),
+            "The size allows for the step, but the stride still visits every element.",
+        ),
+        Mistake(
+            "size rounded down",
+            _expecting(
+                lambda x, d, a, b, step: _sliced(x, d, a, b, step).narrow(d, 0, (b - a) // step)
+            ),
+            "`0:3:2` has two elements, 0 and 2. Dividing and rounding down loses the last.",
+        ),
+    ],
+)
