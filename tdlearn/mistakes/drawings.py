@@ -20,7 +20,7 @@ def aligned(*named: tuple[str, Shape]) -> Draw | None:
 def failed_view(tensor: torch.Tensor, shape: Shape) -> Draw | None:
     if tensor.numel() > _MAX_CELLS:
         return None
-    return partial(_failed_view, tuple(tensor.shape), tensor.stride(), shape)
+    return partial(_failed_view, tensor.detach(), shape)
 
 
 def storage(name: str, tensor: torch.Tensor) -> Draw | None:
@@ -45,11 +45,10 @@ def _aligned(shapes: dict[str, Shape]) -> str:
     return show_broadcast(shapes).html
 
 
-def _failed_view(shape: Shape, strides: Shape, new_shape: Shape) -> str:
+def _failed_view(tensor: torch.Tensor, shape: Shape) -> str:
     from tdlearn.pictures import show_view
 
-    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    return show_view(torch.arange(last + 1).as_strided(shape, strides), new_shape).html
+    return show_view(tensor, shape).html
 
 
 def _storage(name: str, tensor: torch.Tensor) -> str:

@@ -6,6 +6,7 @@ from tdlearn.mistakes.reading.operand import Changes
 
 REDUCTIONS = {"sum", "mean", "std", "var", "norm", "prod", "amax", "amin", "max", "min", "median"}
 REDUCTIONS |= {"logsumexp", "nansum", "nanmean", "any", "all", "argmax", "argmin"}
+REDUCTIONS |= {"vector_norm", "std_mean", "var_mean"}
 _NO_PLAIN_FORM = ("copy_", "zero_", "fill_", "uniform_", "normal_", "random_", "requires_grad_")
 
 
@@ -31,7 +32,7 @@ def out_of_place(node: ast.AST, statement: ast.stmt | None) -> Changes:
         case ast.AugAssign(ast.Name() | ast.Attribute() as target, op, value):
             return {node: f"{ast.unparse(target)} = {ast.unparse(ast.BinOp(target, op, value))}"}
         case ast.Call(ast.Attribute(owner, name), args, keywords) if name.endswith("_"):
-            if name in _NO_PLAIN_FORM:
+            if name in _NO_PLAIN_FORM or _is_torch(owner):
                 return {}
             code = ast.unparse(ast.Call(ast.Attribute(owner, name[:-1]), args, keywords))
             if not isinstance(statement, ast.Expr) or statement.value is not node:
@@ -49,9 +50,17 @@ def written_to(statement: ast.AST) -> ast.expr | None:
             pass
         case ast.Expr(call) | ast.Assign(_, call):
             return written_to(call)
-        case ast.Call(ast.Attribute(target, name)) if name.endswith("_"):
+        case ast.Call(ast.Attribute(target, name), args) if name.endswith("_"):
             if name == "requires_grad_":
                 return None
+            if _is_torch(target) and args:  # the function form, `torch.relu_(x)`
+                return args[0]
         case _:
             return None
     return target
+
+
+def _is_torch(node: ast.expr) -> bool:
+    return ast.unparse(node).partition(".")[0] in ("torch", "nn", "F") and not any(
+        isinstance(part, ast.Call) for part in ast.walk(node)
+    )

@@ -58,8 +58,8 @@ def _watch_magic(shell: Any) -> Callable[[str, str], None]:
         __tracebackhide__ = "__ipython_bottom__"  # tracebacks start at the learner's code
         if line.partition("#")[0].strip():
             raise UsageError("%%watch takes no options. Start the code on the next line.")
-        source = shell.transform_cell(cell)
-        name = shell.compile.cache(source, shell.execution_count, raw_code=cell)
+        source = "\n" + shell.transform_cell(cell)  # line 1 is the magic itself
+        name = shell.compile.cache(source, shell.displayhook.prompt_count, raw_code=cell)
         module = shell.compile.ast_parse(source, filename=name)
         last = module.body.pop() if module.body and isinstance(module.body[-1], ast.Expr) else None
         watcher = watch()

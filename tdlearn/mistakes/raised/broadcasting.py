@@ -70,8 +70,9 @@ def sizes_clash(at: Failure, match: Match) -> Explanation | None:
             for x in at.args
             if x.is_spelt
         ]
-        who = f" of {' and '.join(names)}" if len(names) == 2 and at.op != "layer" else ""
-        cause = f"{rule_text}. In the shapes{who}, {match[1]} meets {match[2]}."
+        is_named = len(names) == 2 and at.op != "layer"
+        where = f"In the shapes of {' and '.join(names)}," if is_named else "Here"
+        cause = f"{rule_text}. {where} {match[1]} meets {match[2]}."
         return Explanation(cause, advise(otherwise), lessons.BROADCASTING)
     a, b = pair
     meeting = " meets ".join(map(str, _clash(a.shape, b.shape) or ()))

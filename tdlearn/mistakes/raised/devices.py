@@ -87,7 +87,9 @@ def device_is_missing(at: Failure, match: Match) -> Explanation:
 
 
 @rule(r"device type at start of device string: (.*)", r"Invalid device string: '(.*)'")
-def device_is_misspelt(at: Failure, match: Match) -> Explanation:
+def device_is_misspelt(at: Failure, match: Match) -> Explanation | None:
+    if type(vars(torch).get(match[1])) is torch.dtype:
+        return None
     return Explanation(
         f"No device is called `{match[1]}`. The usual names are `cpu`, `cuda` or `cuda:0` for an "
         "NVIDIA GPU, and `mps` for Apple's.",

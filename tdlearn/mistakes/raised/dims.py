@@ -8,7 +8,7 @@ from tdlearn.mistakes import lessons
 from tdlearn.mistakes.explanation import Explanation
 from tdlearn.mistakes.raised.failure import Failure, Match, Rules
 from tdlearn.mistakes.reading.operand import Operand
-from tdlearn.mistakes.wording import capital, commas, count, sizes
+from tdlearn.mistakes.wording import advise, capital, commas, count, sizes
 
 rule = Rules()
 
@@ -149,4 +149,29 @@ def split_sizes(at: Failure, match: Match) -> Explanation:
         f"{match[2]} of {at.arg(0).with_shape} has size {total}.",
         at.first_fix([(advice, changes)] if last > 0 else [], advice),
         lessons.STACK_AND_CAT,
+    )
+
+
+@rule(r"^ValueError: (not enough|too many) values to unpack \(expected (\d+)")
+def unpacked_shape(at: Failure, match: Match) -> Explanation | None:
+    shape = at.arg(0)
+    if at.op != "unpack" or type(shape.value) is not torch.Size:
+        return None
+    return Explanation(
+        f"{capital(shape.name)} is {tuple(shape.value)}: {count(len(shape.value), 'size')}, for "
+        f"{match[2]} names.",
+        advise("Give one name for each dimension, and check for a missing or extra batch one."),
+        lessons.TENSORS,
+    )
+
+
+@rule(r"start \(\d+\) \+ length \(\d+\) exceeds dimension size", "selected index k out of range")
+def more_than_there_are(at: Failure, _: Match) -> Explanation | None:
+    if at.op not in ("narrow", "topk"):
+        return None
+    return Explanation(
+        f"`{at.op}` asks for more elements than {at.arg(0, 'input').with_shape} has along that "
+        "dimension.",
+        advise("Ask for fewer, or check that `dim` names the dimension that you mean."),
+        lessons.INDEXING,
     )

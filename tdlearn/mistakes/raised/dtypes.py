@@ -3,6 +3,7 @@
 import ast
 import re
 
+import numpy as np
 import torch
 
 from tdlearn.mistakes import lessons
@@ -87,7 +88,7 @@ def dtypes_differ(at: Failure, match: Match) -> Explanation | None:
 
 
 @rule(
-    "Input dtype must be either a floating point or complex dtype",
+    "dtype must be either a floating point or complex dtype",
     "only support floating point",
     "Expected a floating point or complex tensor",
     "input tensor must be either float or double",
@@ -132,10 +133,14 @@ def _convert_first(at: Failure, x: Operand) -> str:
 def result_does_not_fit(at: Failure, match: Match) -> Explanation:
     result, room = (_C_NAMES.get(name.lower(), name) for name in match.groups())
     if not at.op.endswith("_"):
-        whole = [] if "out" in at.kwargs else [x for x in at.tensors if _is_whole(x)]
-        x = whole[0] if whole else Operand(role="one of the tensors")
-        cause = f"The result is {result}, but it is written into a tensor like {x.name}: {room}."
-        return Explanation(cause, at.fix("Use floats.", x.then(".float()")), lessons.TENSORS)
+        whole = (x for x in (at.arg(len(at.args), "out"), *at.tensors) if _is_whole(x))
+        x = next(whole, Operand(role="the output"))
+        cause = f"The result is {result}, but it has to take the dtype of {x.name}, {room}."
+        return Explanation(
+            cause,
+            at.fix("Use floats.", None if "out" in at.kwargs else x.then(".float()")),
+            lessons.TENSORS,
+        )
     changes = out_of_place(at.node, at.statement)
     advice = "Make a new tensor, which takes the result's dtype."
     return Explanation(
@@ -221,5 +226,26 @@ def number_too_large(at: Failure, match: Match) -> Explanation:
     return Explanation(
         f"{name} holds only {limits.min} to {limits.max}, and a number here is outside that.",
         at.fix("Use a wider dtype.", changes),
+        lessons.TENSORS,
+    )
+
+
+@rule(
+    "argument 'dtype' must be torch.dtype",
+    r"to\(\) received an invalid combination of arguments - got \((type|numpy)",
+    r"device string: '?(b?float|u?int|double|long|bool)",
+)
+def not_a_torch_dtype(at: Failure, _: Match) -> Explanation | None:
+    given = at.arg(1 if at.op == "to" else len(at.args), "dtype")
+    value = at.scope.look(given.node)
+    is_named = type(value) is type and value.__module__ == "numpy"
+    name = value.__name__ if is_named else str(value) if type(value) is str else ""
+    name = value.name if issubclass(type(value), np.dtype) else name
+    if type(dtype := vars(torch).get(name)) is not torch.dtype:
+        return None
+    return Explanation(
+        f"torch has dtype objects of its own. It takes neither NumPy's nor names in quotes, so "
+        f"{given.name} means nothing to it.",
+        at.fix("Use torch's.", given.becomes(dtype)),
         lessons.TENSORS,
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from tdlearn.mistakes.explanation import Explanation
 from tdlearn.mistakes.reading import frames
-from tdlearn.mistakes.reading.operand import Operand
+from tdlearn.mistakes.reading.operand import Changes, Operand
 from tdlearn.mistakes.reading.scope import UNKNOWN, is_plain
 from tdlearn.mistakes.reading.site import Site
 
@@ -38,6 +38,13 @@ class Failure(Site):
                 own, self.below = step, []
             step = step.tb_next
         super().__init__(own, is_test="Boolean value of Tensor" in str(error))
+
+    def line(self, changes: Changes | None = None) -> str | None:
+        """A rewrite meant for a tensor is not offered for a container, which has fewer methods."""
+        is_container = self.below and frames.package(self.below[-1]) == "tdlearn"
+        if is_container and self.below[-1].f_code.co_name != "__torch_function__":
+            return None
+        return super().line(changes)
 
     def passed_through(self, package: str, function: str | None = None) -> bool:
         return any(

@@ -206,3 +206,24 @@ def file_is_closed(at: Failure, _: Match) -> Explanation | None:
 def file_is_read_only(at: Failure, _: Match) -> Explanation | None:
     fix = advise("Open it with mode `'a'`. Mode `'w'` would erase it.")
     return _in_h5py("The HDF5 file was opened for reading only, which is the default.", fix, at)
+
+
+@rule(r"^AttributeError: 'Dataset' object has no attribute '(\w+)'", r"^TypeError: .*'Dataset'()")
+def dataset_is_not_an_array(at: Failure, match: Match) -> Explanation | None:
+    if match[1] and not hasattr(np.ndarray, match[1]):
+        return None
+    for x in at.operands:
+        parent = x.node.value if isinstance(x.node, ast.Subscript) else x.node
+        if type(at.scope.look(parent)).__module__.startswith("h5py"):
+            return Explanation(
+                f"{capital(x.name)} is an h5py dataset: a handle on data that is still on disk.",
+                at.fix("Slicing reads it into an array.", x.then("[:]")),
+                lessons.DEVICES_AND_FILES,
+            )
+    return None
+
+
+@rule(r"Can't broadcast (\(.*\)) -> (\(.*\))")
+def value_does_not_fit_dataset(at: Failure, match: Match) -> Explanation | None:
+    cause = f"The selected part of the dataset has shape {match[2]}, and the value {match[1]}."
+    return _in_h5py(cause, advise("A dataset does not grow when written to: match the shapes."), at)

@@ -6,7 +6,7 @@ from tdlearn.mistakes import drawings, lessons
 from tdlearn.mistakes.edits import out_of_place, written_to
 from tdlearn.mistakes.explanation import Explanation
 from tdlearn.mistakes.raised.failure import Failure, Match, Rules
-from tdlearn.mistakes.reading.operand import Operand
+from tdlearn.mistakes.reading.operand import Changes, Operand
 from tdlearn.mistakes.reading.site import rewrite
 from tdlearn.mistakes.wording import advise, capital, sizes
 
@@ -122,4 +122,35 @@ def overlapping_write(at: Failure, _: Match) -> Explanation:
         "so some cells would be overwritten before they are read.",
         at.fix("Read from a copy.", source.then(".clone()")),
         lessons.VIEWS,
+    )
+
+
+@rule("functions with out=... arguments don't support automatic differentiation")
+def out_under_autograd(at: Failure, _: Match) -> Explanation:
+    out = at.arg(len(at.args), "out")
+    changes: Changes | None = None
+    if isinstance(at.node, ast.Call) and out.is_variable and isinstance(at.statement, ast.Expr):
+        keywords = [word for word in at.node.keywords if word.arg != "out"]
+        call = ast.unparse(ast.Call(at.node.func, at.node.args, keywords))
+        changes = {at.statement: f"{out.text} = {call}"} if at.statement.value is at.node else None
+    return Explanation(
+        f"`out=` overwrites {out.name} without recording how, and an input requires grad.",
+        at.fix("Assign the result.", changes),
+        lessons.BACKWARD,
+    )
+
+
+@rule(r"cannot assign '\S+Tensor' as parameter '(\w+)'")
+def parameter_replaced(at: Failure, match: Match) -> Explanation:
+    advice = "To change its values, copy into it with recording off."
+    fix = advise(advice)
+    if isinstance(at.statement, ast.Assign):
+        copy = ast.Call(ast.Attribute(at.statement.targets[0], "copy_"), [at.statement.value], [])
+        if line := rewrite(copy, {}):
+            fix = advise(advice, "with torch.no_grad():", f"    {line}")
+    return Explanation(
+        f"`{match[1]}` is a parameter, and a plain tensor cannot take its place: the module and "
+        "any optimizer hold on to the parameter itself.",
+        fix,
+        lessons.AUTOGRAD,
     )

@@ -173,7 +173,9 @@ def item_is_not_a_tensor(at: Failure, match: Match) -> Explanation | None:
     parts = at.items(given)
     is_numeric = match[2] in ("int", "float", "list", "tuple") or match[2].startswith("numpy")
     is_scalar_cat = at.op in _CATS and match[2] in ("int", "float")
-    is_known = all(type(p.value) not in (str, type(None)) for p in parts)
+    leaves = [item for part in parts for item in at.items(part) if item is not part]
+    is_known = not any(item.is_tensor for item in leaves)  # nested lists need a stack of their own
+    is_known &= all(type(p.value) not in (str, type(None)) for p in parts)
     changes = given.becomes(code) if is_known and is_numeric and not is_scalar_cat else None
     return Explanation(
         f"`{at.op}` joins only tensors, and entry {match[1]} of {given.name} has type {match[2]}.",

@@ -152,3 +152,18 @@ def class_target_dtype(at: Failure, _: Match) -> Explanation | None:
         at.fix("Convert the target.", target.then(".long()")),
         lessons.TENSORS,
     )
+
+
+@rule(
+    r"running_mean should contain (?P<given>\d+) elements not (?P<built>\d+)",
+    r"Given normalized_shape=(?P<built>\[.*?\]), .* but got input of size(?P<given>\[.*?\])",
+)
+def normalised_size(at: Failure, match: Match) -> Explanation:
+    x = _input(at, at.local("forward", "self"))
+    where = "dimension 1" if "running_mean" in match[0] else "the last dimensions"
+    return Explanation(
+        f"This normalisation was built for size {match['built']} in {where}, and {x.with_shape} "
+        "has another there.",
+        advise("Build the layer for the size that it receives, or move the features there."),
+        lessons.BROADCASTING,
+    )

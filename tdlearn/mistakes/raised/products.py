@@ -9,22 +9,24 @@ from tdlearn.mistakes.raised.failure import Failure, Match, Rules
 from tdlearn.mistakes.reading.operand import Changes, Operand
 from tdlearn.mistakes.reading.scope import UNKNOWN
 from tdlearn.mistakes.reading.standins import is_tensor
-from tdlearn.mistakes.wording import advise, capital
+from tdlearn.mistakes.wording import advise, capital, sizes
 
 rule = Rules()
 
 
-_RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1)}
+_RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1), "outer": (1, 1)}
 _PRODUCTS = ("matmul", "matmul_", *_RANKS)
 _INNER = "A matrix product pairs the last size on the left with the rows on the right"
 
 
 def _factors(at: Failure) -> tuple[Operand, Operand]:
-    return at.arg(0, "input"), at.arg(1, "other", "mat2", "vec", "tensor")
+    return at.arg(0, "input"), at.arg(1, "other", "mat2", "vec", "vec2", "tensor")
 
 
 def _repairs(at: Failure, a: Operand, b: Operand) -> Iterator[tuple[str, Changes]]:
     left, right = f"({a.text})", f"({b.text})"
+    if at.op == "outer":
+        yield "Flatten both.", a.then(".flatten()") | b.then(".flatten()")
     if len(a.shape) > 2 and b.shape == (*a.shape[:-2], a.shape[-1]):
         code = f"({left} @ {right}.unsqueeze(-1)).squeeze(-1)"
         yield "For one vector per matrix, make each vector a column.", at.whole(code)
@@ -50,10 +52,12 @@ def _repairs(at: Failure, a: Operand, b: Operand) -> Iterator[tuple[str, Changes
 @rule(
     "mat1 and mat2 shapes cannot be multiplied",
     "size mismatch, got",
+    "contracted dimensions need to match",
     "inconsistent tensor size, expected tensor",
     "Expected size for first two dimensions of batch2",
     "(mat1|mat2|self|batch1|batch2) must be a (matrix|3D tensor)",
     "1D tensors expected",
+    "outer: Expected 1-D argument",
     "vector \\+ matrix @ vector expected",
     "The size of tensor a .* must match",
 )
@@ -88,6 +92,7 @@ def _from_message_alone(at: Failure, match: Match, advice: str) -> Explanation |
     patterns = (
         r"multiplied \(\d+x(\d+) and (\d+)x",
         r"mat \(\d+x(\d+)\), vec \((\d+)\)",
+        r"first has size (\d+) in dim -?\d+ and second has size (\d+)",
         r"expected tensor \[(\d+)\] and src \[(\d+)\]",
         r"batch2 tensor to be: \[(?P<batch>\d+), (\d+)\] but got: \[(?P=batch), (\d+)\]",
     )
@@ -135,3 +140,15 @@ def einsum_letters(at: Failure, match: Match) -> Explanation | None:
         problem = f"A letter stands for one size everywhere, but `{match[1][10]}` stands for two."
     advice = "Write each operand's letters in the order of its shape, sharing those of equal size."
     return Explanation(f"{facts}. {problem}", advise(advice), "04_named_dimensions")
+
+
+@rule(r"inner\(\) the last dimension must match .* shapes (\[.*?\]) and (\[.*?\])")
+def inner_shapes(at: Failure, match: Match) -> Explanation:
+    a, b = _factors(at)
+    advice = "For a matrix product, use `@`."
+    return Explanation(
+        f"`inner` sums over the last dimension of both tensors, but {a.name} has shape "
+        f"{sizes(match[1])} and {b.name} has shape {sizes(match[2])}.",
+        at.first_fix([(advice, at.whole(f"({a.text}) @ ({b.text})"))], "Make those sizes equal."),
+        lessons.BROADCASTING,
+    )

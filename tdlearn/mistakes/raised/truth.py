@@ -40,6 +40,8 @@ def ambiguous_truth(at: Failure, match: Match) -> Explanation:
     holds = "is empty" if match[1] == "no values" else "holds one for each element"
     cause = f"Python needs a single True or False here, and {x.with_shape} {holds}."
     advice = "Say which you mean: `.all()` for every element, or `.any()` for at least one."
+    if not _is_condition(at.node):
+        advice += " To combine masks, write `&`, `|` and `~` for `and`, `or` and `not`."
     fix = at.fix(advice, x.then(".all()"))
     if at.op == "test" and (mask := _elementwise(at.node)) != x.text:
         cause = (

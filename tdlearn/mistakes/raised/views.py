@@ -32,6 +32,8 @@ def strides_forbid_view(at: Failure, _: Match) -> Explanation:
     is_direct = at.op in ("view", "view_as")
     x = at.arg(0) if is_direct else Operand()
     changes = at.renamed(at.op.replace("view", "reshape")) if is_direct else None
+    if is_direct and "size" in at.kwargs:  # `reshape` calls it `shape`
+        changes = at.whole(f"({x.text}).reshape({at.kwargs['size'].text})")
     facts, picture = f"{x.name} is not contiguous", None
     if x.is_tensor and not x.value.is_contiguous():
         facts = f"{x.has_shape} and strides {x.value.stride()}"

@@ -145,6 +145,8 @@ class _Machine:
         else:  # a truth test or a loop still names its subject
             [top] = self.pop(1)
             self.stack.clear()
+            if name == "UNPACK_SEQUENCE":
+                return ast.Starred(top)
             return top if _is_test(step) or name == "GET_ITER" else None
         return None
 

@@ -58,6 +58,8 @@ class Site:
                     if isinstance(self.statement, ast.Assign):
                         is_whole = self.node in self.statement.targets
                         nodes.append(self.statement.value if is_whole else gap())
+            case ast.Starred(sequence):
+                self.op, nodes = "unpack", [sequence]
             case ast.Attribute(owner, name):
                 self.op, nodes = name, [owner]
             case ast.Call(function, args, keywords):
@@ -71,8 +73,9 @@ class Site:
         if issubclass(type(callee), nn.Module):
             self.op = "layer"
         elif isinstance(function, ast.Attribute):
-            self.op = function.attr
-            self.is_method = not issubclass(type(self.scope.look(function.value)), ModuleType)
+            self.op = function.attr.strip("_") if function.attr[:2] == "__" else function.attr
+            owner = type(self.scope.look(function.value))
+            self.is_method = not issubclass(owner, ModuleType | type)
             return [function.value] if self.is_method else []
         elif type(callee) is BuiltinFunctionType or type(callee) is FunctionType:
             self.op = callee.__name__
@@ -110,7 +113,9 @@ class Site:
 
     def holder(self, node: ast.AST | None) -> Operand:
         """The tensor that a node such as `board[0][1]` is a part of."""
-        while isinstance(node, ast.Subscript) and self.operand(node.value).is_tensor:
+        while isinstance(node, ast.Subscript | ast.Attribute):
+            if not self.operand(node.value).is_tensor or getattr(node, "attr", "") == "grad":
+                break
             node = node.value
         return self.operand(node) if node else Operand()
 
@@ -129,8 +134,9 @@ class Site:
 
     def renamed(self, op: str) -> Changes:
         """The same call to another method, or to another of torch's functions."""
-        owner = f"({self.arg(0).text})" if self.is_method else "torch"
-        return {getattr(self.node, "func", gap()): f"{owner}.{op}"}
+        function = getattr(self.node, "func", gap())
+        owner = ast.unparse(function.value) if isinstance(function, ast.Attribute) else "torch"
+        return {function: f"({owner}).{op}"}
 
     def line(self, changes: Changes | None = None) -> str | None:
         """The learner's line with the changes made, or None if it cannot be spelt out."""

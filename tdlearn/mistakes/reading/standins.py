@@ -54,7 +54,7 @@ def call_method(tensor: torch.Tensor, name: str, args: list[Any], kwargs: dict[s
         given = [twin(value) for value in (*args, *kwargs.values())]
         dtypes = [getattr(value, "dtype", value) for value in given]
         return twin(tensor).to(next((d for d in dtypes if type(d) is torch.dtype), tensor.dtype))
-    if name not in OPERATIONS:
+    if name.strip("_") not in OPERATIONS or name.endswith("_") != name.startswith("__"):
         raise LookupError(name)
     return getattr(twin(tensor), name)(*twin(args), **{k: twin(v) for k, v in kwargs.items()})
 

@@ -110,7 +110,8 @@ def _wrong_axis(
 def remember(call: Call, result: Any) -> None:
     """Record how the result was made."""
     if call.op in REDUCTIONS and len(call.tensors) == 1:
-        _remember_reduction(call, result[0] if isinstance(result, tuple) else result)
+        for part in result if isinstance(result, tuple) else [result]:
+            _remember_reduction(call, part)
     if not is_tensor(result) or not call.tensors:
         return
     if (
@@ -135,7 +136,7 @@ def _remember_reduction(call: Call, result: torch.Tensor) -> None:
     if result.ndim == source.ndim:
         call.origins[result].was_given_axis = True
         return
-    position = 2 if call.op == "norm" else 1
+    position = 2 if call.op.endswith("norm") else 1
     given = call.args[position] if len(call.args) > position else None
     given = call.kwargs.get("dim", call.kwargs.get("axis", given))
     if result.numel() > 1 and given is not None:

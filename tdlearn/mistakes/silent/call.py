@@ -54,6 +54,7 @@ class Call:
         name = getattr(function, "__name__", "")
         if name == "__get__":  # an attribute, such as `grad`
             name = getattr(function.__self__, "__name__", "")
+        name = name.removeprefix("linalg_")
         bare = name.strip("_")
         is_special = name.startswith("__") and bare[1:] in PAIRWISE | {"matmul"}
         self.is_reflected = is_special and bare[0] == "r"

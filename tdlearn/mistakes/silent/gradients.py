@@ -52,7 +52,8 @@ def list_drops_graph(call: Call) -> Explanation | None:
         value = value if type(value) in (list, tuple) else call.tensors
     else:
         return None
-    tracked = [] if is_tensor(value) else [x for x in _tensors_in(value) if x.requires_grad]
+    held = call.tensors if call.op == "float" else () if is_tensor(value) else _tensors_in(value)
+    tracked = [tensor for tensor in held if tensor.requires_grad]
     # Losses that have been through backward() are being collected to log, not to differentiate.
     if all(call.origins[tensor].was_differentiated for tensor in tracked):
         return None

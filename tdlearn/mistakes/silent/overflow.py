@@ -15,6 +15,7 @@ from tdlearn.mistakes.wording import dtype_name
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _SAME_NAME = {"add", "sub", "mul", "subtract", "multiply", "pow", "neg", "abs", "square", "rsub"}
 _SAME_NAME |= {"matmul", "mm", "mv", "bmm", "dot", "outer", "sum", "prod", "cumsum", "cumprod"}
+_SAME_NAME |= {"diff"}
 _IN_FLOATS: dict[str, Callable[..., Any]] = {name: getattr(torch, name) for name in _SAME_NAME}
 _IN_FLOATS["lshift"] = lambda value, bits: operator.mul(value, 2.0**bits)
 _CASTS = ("to", "type", "type_as", "byte", "char", "short", "int", "long")

@@ -46,6 +46,9 @@ def reshape_for_permute(call: Call, result: Any) -> Explanation | None:
     moved: torch.Tensor
     if order := _order(old, new):
         suffix, moved = f".permute({commas(order)})", source.detach().permute(order)
+    elif len(new) > len(old) > 2 and new[0] == 1 and (order := _order(old, new[1:])):
+        suffix = f".permute({commas(order)}).unsqueeze(0)"  # one image made into a batch
+        moved = source.detach().permute(order).unsqueeze(0)
     elif _jumps_over(old, new):
         split = (new[1], new[3])
         suffix = f".unflatten(-1, {split}).transpose(1, 2)"
