@@ -89,7 +89,7 @@ def test_watch_is_silent_on_correct_code_and_ends_with_its_cell(ran):
 def test_an_error_in_a_watched_cell_is_still_an_error(ran):
     cell = ran["watch error"]
     assert (cell.status, kinds(cell)) == ("error", ["display_data", "error", "display_data"])
-    assert "watch_cell" not in "".join(cell.outputs[1].traceback)
+    assert "mistakes" not in "".join(cell.outputs[1].traceback)  # none of the package's frames
     assert cell.outputs[2].data == ran["error"].outputs[1].data
 
 

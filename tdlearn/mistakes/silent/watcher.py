@@ -66,7 +66,14 @@ class _Mode(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        kwargs = kwargs or {}
+        try:
+            return self.run(func, args, kwargs or {})
+        except Exception as error:  # the traceback is to end where it would unwatched
+            while error.__traceback__ and error.__traceback__.tb_frame.f_globals is globals():
+                error.__traceback__ = error.__traceback__.tb_next
+            raise
+
+    def run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         frame = _learner_frame(sys._getframe(1), getattr(func, "__name__", ""))
         if frame is None:
             return func(*args, **kwargs)
