@@ -7,7 +7,6 @@ def test_a_drill_is_played_from_the_keyboard(open_cells):
     twin = Session("broadcasting", seed=0)
     with open_cells("drill", 'import tdlearn as tl\ntl.drill("broadcasting", seed=0)') as notebook:
         notebook.run_all()
-        notebook.page.set_default_timeout(30_000)
         drill, keyboard = notebook.page.locator(".tdlearn-drill"), notebook.page.keyboard
 
         def enter(text, then_shows):

@@ -26,6 +26,12 @@ function render({ model, el }) {
     model.send({ action, text: input.value, number: model.get("number") });
     input.focus({ preventScroll: true });
   });
+  input.addEventListener("keydown", (event) => {
+    // An input method's own Enter only ends its composition, and a held key counts once.
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    if (!event.repeat) form.requestSubmit();
+  });
   model.on("change:number", () => (input.value = ""));
   model.on("change:answered", update);
   model.on("change:example", update);

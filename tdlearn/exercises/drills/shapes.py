@@ -119,6 +119,8 @@ def broadcasting(random: Random, level: int) -> Question:
     a, b = _operand(random, shape, False), _operand(random, shape, level > 0)
     if random.random() < 0.25:
         b = random.sample(shape, len(b))
+    if a == b:  # nothing to stretch
+        return broadcasting(random, level)
     setup, right = f"a = torch.ones({listed(a)})\nb = torch.ones({listed(b)})", "b"
     if level == 2:
         right = random.choice(["b[:, None]", "b[..., None]", "b[None]", "b[0]"])
