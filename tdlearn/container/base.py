@@ -164,10 +164,16 @@ class Base:
         return self
 
     def _adopt(self, child: Any) -> Any:
-        """Tell `child` of this parent, so that it can refuse a batch size that would not fit."""
+        """Tell `child` of this parent, so that it can refuse a batch size or names that clash."""
         others = [ref for ref in child._parents if ref() is not None and ref() is not self]
         child._parents = [*others, weakref.ref(self)]
         return child
+
+    def _holders(self) -> Iterator[tuple[str, "Base"]]:
+        """The parents that hold this container now, each with its key there."""
+        for parent in (ref() for ref in self._parents):
+            if parent is not None:
+                yield from ((k, parent) for k, entry in parent._entries.items() if entry is self)
 
     def _walk(self, at: Path = ()) -> Iterator[tuple[Path, Any]]:
         """Every entry at every depth; a nested container comes after its contents."""
@@ -203,10 +209,9 @@ class Base:
     @batch_size.setter
     def batch_size(self, batch_size: Sequence[int] | int) -> None:
         size = as_size(batch_size)
-        for parent in (ref() for ref in self._parents):
-            if parent is not None and size[: parent.ndim] != parent._batch_size:
-                for name in (name for name, entry in parent._entries.items() if entry is self):
-                    raise errors.batch_mismatch((name,), size, parent._batch_size)
+        for name, parent in self._holders():
+            if size[: parent.ndim] != parent._batch_size:
+                raise errors.batch_mismatch((name,), size, parent._batch_size)
         names = None if self._names is None else padded(self._names, len(size))
         self._become(self._empty(size, self._device, names)._filled((), self._entries))
 
@@ -248,6 +253,11 @@ class Base:
         n = self.ndim
         first = (None,) * n if names is None else checked(names, n)
         new = [(level, checked([*first, *level.names[n:]], level.ndim)) for level in self._levels()]
+        inside = {id(level) for level, _ in new}
+        for level, level_names in new:
+            for _, parent in level._holders():
+                if id(parent) not in inside:
+                    unified(padded(parent._names, level.ndim), level_names)
         for level, level_names in new:
             level._names = level_names
 

@@ -43,6 +43,14 @@ def as_device(device: Device) -> torch.device:
     return CPU if device in ("cpu", CPU) else torch.empty(0, device=device).device
 
 
+def device_of(arguments: tuple[Any, ...]) -> torch.device:
+    """Where `p` has to be, to take these arguments."""
+    for argument in arguments:
+        if isinstance(argument, Tensor) and not argument.is_cpu:
+            return argument.device
+    return CPU
+
+
 def as_tensor(path: Path, value: Any) -> Tensor:
     if isinstance(value, Tensor):
         return value

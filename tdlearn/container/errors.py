@@ -70,8 +70,7 @@ def no_batch(action: str, shapes: Iterable[Sequence[int]]) -> NoBatchError:
         else "Its entries share no leading dimension; unsqueeze(0) gives it batch_size=[1]."
     )
     return NoBatchError(
-        f"Cannot {action} a TensorDict whose batch_size is [], the default: "
-        f"it has no batch dimensions.\n{fix}"
+        f"Cannot {action} a TensorDict with batch_size=[]: it has no batch dimensions.\n{fix}"
     )
 
 
@@ -83,6 +82,14 @@ def shared_start(shapes: Iterable[Sequence[int]]) -> list[int]:
             break
         shared.append(sizes[0])
     return shared
+
+
+def refused_on_batch(method: str, batch: Sequence[int], error: Exception) -> Exception:
+    cause = str(error).removeprefix("permute(sparse_coo): ")  # torch says so of any tensor
+    return type(error)(
+        f"Cannot {method} the batch size {tuple(batch)}: {cause}\n"
+        "Sizes and dims refer to the batch alone; each entry's feature dimensions stay as they are."
+    )
 
 
 def blame(error: Exception, path: Path, entries: Iterable[Any]) -> None:

@@ -14,7 +14,7 @@ from torch import Size, Tensor
 
 from tdlearn.container import errors
 from tdlearn.container.base import Base, positions
-from tdlearn.container.convert import CPU, as_path, as_tensor, is_key, is_number
+from tdlearn.container.convert import CPU, as_path, as_tensor, device_of, is_key, is_number
 from tdlearn.container.keys import Keys
 from tdlearn.container.names import Names, splice, without
 from tdlearn.container.writing import Fit, Index, broadcasts, prepare, write_all
@@ -84,8 +84,7 @@ class Indexing(Keys):
         try:
             if type(index) is Tensor and index.is_cpu:  # nothing to spell out
                 return index, positions(self._batch_size)[index].shape
-            devices = [x.device for x in _parts(index) if isinstance(x, Tensor) and not x.is_cpu]
-            selected = positions(self._batch_size, *devices[:1])[index].shape
+            selected = positions(self._batch_size, device_of(_parts(index)))[index].shape
         except (IndexError, TypeError, ValueError) as error:
             raise self._explain(error, _parts(index)) from None
         return tuple(map(_standard, _without_ellipsis(_parts(index), self.ndim))), selected
@@ -97,11 +96,12 @@ class Indexing(Keys):
                 "An index holds either one key or batch positions.\n"
                 "Use td['a'][0] for both, and td.select('a', 'b') for several keys."
             )
-        if not self._batch_size:
+        if isinstance(error, IndexError) and not self._batch_size:
             return self._no_batch("index")
+        fix = "\nTo reach feature dimensions, index an entry: td[key][...]."
         return type(error)(
-            f"{error}\nAn index applies to the batch size {tuple(self._batch_size)} alone; "
-            "to reach feature dimensions, index an entry: td[key][...]."
+            f"Cannot index the batch size {tuple(self._batch_size)}: {error}"
+            + (fix if "too many" in str(error) else "")
         )
 
     def __len__(self) -> int:
@@ -145,9 +145,9 @@ def _standard(part: Any) -> Any:
 
 def _frozen(part: Any) -> Any:
     """A copy, since the index may be an entry that is about to change: `td[td["done"]] = 0`."""
-    if not isinstance(part, Tensor):
-        return part
-    return part.clone() if part.ndim else bool(part) if _is_mask(part) else int(part)
+    if isinstance(part, Tensor) and not part.ndim:
+        return bool(part) if _is_mask(part) else int(part)
+    return part.clone() if isinstance(part, Tensor) else part
 
 
 def _is_mask(part: Any) -> bool:

@@ -1,6 +1,6 @@
 """Several containers at once: matching them key by key, `stack` and `cat`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import torch
@@ -9,7 +9,7 @@ from torch import Size, Tensor
 from tdlearn.container import errors
 from tdlearn.container.base import Base
 from tdlearn.container.errors import Path
-from tdlearn.container.names import Names, unified
+from tdlearn.container.names import unified
 
 
 class Joining(Base):
@@ -38,12 +38,13 @@ def _containers(verb: str, items: Iterable[Any]) -> list[Any]:
     return tds
 
 
-def join(verb: str, op: Callable[..., Tensor], tds: list[Any], dim: int, at: Path = ()) -> Any:
+def join(verb: str, op: Callable[..., Tensor], tds: Sequence[Any], dim: int, at: Path = ()) -> Any:
     """The rule for several containers: `op(tensors, dim)` gets the tensors that share a key."""
     out = _outline(verb, tds, dim, at)
-    for key, entry in tds[0]._entries.items():
-        group = [td._entries[key] for td in tds]
-        if isinstance(entry, Tensor):
+    keys = tds[0]._entries
+    groups = zip(*[map(td._entries.get, keys) for td in tds], strict=True)
+    for key, group in zip(keys, groups, strict=True):
+        if isinstance(group[0], Tensor):
             try:
                 out._entries[key] = op(group, dim)
             except (RuntimeError, TypeError) as error:
@@ -58,11 +59,11 @@ def join(verb: str, op: Callable[..., Tensor], tds: list[Any], dim: int, at: Pat
     return out
 
 
-def _outline(verb: str, tds: list[Any], dim: int, at: Path) -> Any:
+def _outline(verb: str, tds: Sequence[Any], dim: int, at: Path) -> Any:
     """The result without its entries, once the containers are seen to go together."""
     first = tds[0]
     keys, device, size = first._entries.keys(), first._device, list(first._batch_size)
-    names: Names | None = first._names
+    names = first._names
     for td in tds[1:]:
         other = list(td._batch_size)
         if verb == "cat" and len(other) == len(size):

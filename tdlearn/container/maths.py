@@ -41,7 +41,7 @@ def _in_place(op: Binary) -> Binary:
     return lambda self, other: self.update_(op(self.clone(), other))
 
 
-def _lined_up(tensors: list[Tensor], n: int) -> list[Tensor]:
+def _lined_up(tensors: Sequence[Tensor], n: int) -> list[Tensor]:
     """Pad the features to one rank, so that broadcasting pairs batch with batch."""
     rank = max(x.ndim for x in tensors)
     return [
@@ -165,6 +165,6 @@ class Maths(Indexing, Shapes, Joining):
         dims = self._dims(dim) or self._dims(None)
         if not dims:  # to torch, no dimensions would mean all of them, features too
             return self.unsqueeze(0)._reduce(op, 0, False, **options)
-        new = self._p.any(dims, keepdim).shape
+        new = self._ask("any", dims, keepdim)
         relabel = None if keepdim else without(dims)
         return self._follow(lambda x: op(x, dims, keepdim, **options), new, relabel)

@@ -74,6 +74,16 @@ def test_keys_mixed_into_an_index(index):
     assert "td.select('a', 'b')" in message(lambda: td[index], IndexError)
 
 
+@pytest.mark.parametrize(
+    "use", [lambda x: x.reshape(24), lambda x: x.permute(2, 0, 1), lambda x: x[0, 0, 0]]
+)
+def test_reaching_for_the_features_is_explained(use):
+    td = TensorDict({"x": torch.ones(3, 4, 2)}, [3, 4])
+    text = message(lambda: use(td), (IndexError, RuntimeError))
+    assert "the batch size (3, 4)" in text
+    assert "feature dimensions" in text
+
+
 def test_an_entry_that_cannot_be_viewed_is_named():
     td = TensorDict({"a": torch.ones(3, 4), "n": {"b": torch.ones(4, 3).t()}}, [3, 4])
     assert re.search(

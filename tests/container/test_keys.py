@@ -254,6 +254,14 @@ def test_names(td):
         named["other"] = named.rename("time", "env")
 
 
+def test_a_level_cannot_contradict_its_parents_names(td):
+    td.names = ["env", "time"]
+    td["team"].names = ["env", "time", "agent"]
+    with pytest.raises(RuntimeError, match="do not match"):
+        td["team"].names = ["time", "env", "agent"]
+    assert td["team"].names == ["env", "time", "agent"]
+
+
 def test_a_level_keeps_names_that_its_parent_lacks():
     td = TensorDict({"n": TensorDict({}, [2, 3], names=["a", "b"])}, [2])
     assert td[None].clone()["n"].names == [None, "a", "b"]

@@ -70,6 +70,7 @@ def test_reading(td, data):
 def test_shape_operation(name, td, data):
     args = data.draw(arguments(name, td.batch_size))
     td = td.contiguous() if name == "view" else td
+    td = td.rename(None) if name == "gather" else td  # it mixes positions, yet the names stay
     check(td, lambda x: getattr(x, name)(*args), may_copy=name in ("reshape", "flatten"))
 
 
@@ -258,6 +259,12 @@ def test_names_are_carried(operation, names):
 def test_unusual_indices(index, keys):
     td = TensorDict({key: numbered(2, 3, 4).double() for key in keys}, [2, 3], names=["a", "b"])
     check(td, lambda x: x[index])
+
+
+def test_a_size_given_as_a_tensor_is_read_afresh():
+    td, rows = TensorDict({"x": numbered(12)}, [12]), torch.tensor(2)
+    assert td.reshape(rows, -1).batch_size == (2, 6)
+    assert td.reshape(rows.add_(1), -1).batch_size == (3, 4)
 
 
 def test_views_of_an_enormous_batch_allocate_nothing():

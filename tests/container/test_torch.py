@@ -87,7 +87,7 @@ def test_data_loader_over_other_datasets(td):
     assert_same(next(iter(DataLoader(td, batch_size=None))), td[0])
 
 
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:This process")
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_data_loader_workers_read_a_mapped_container(td, tmp_path, start):
     if start not in torch.multiprocessing.get_all_start_methods():
