@@ -111,7 +111,7 @@ def scalar_has_no_dims(at: Failure, _: Match) -> Explanation:
     )
 
 
-@rule("^ValueError: step must be greater than zero")
+@rule("step must be greater than zero")
 def negative_step(at: Failure, _: Match) -> Explanation:
     x, parts = at.arg(0), _indices(at)
     changes = None
