@@ -22,7 +22,7 @@ lessons:  ## run notebooks again and normalise them; ONLY=path picks some
 	@$(IN_ENV) python -m tools.run_notebooks $(ONLY)
 
 worksheets:  ## derive notebooks/exercises from notebooks/solutions
-	@$(IN_ENV) python -m tools.derive_worksheets
+	@$(IN_ENV) python -m tools.derive_worksheets $(ONLY)
 
 gallery:  ## redraw the pictures in docs
 	@$(IN_ENV) python -m tools.gallery

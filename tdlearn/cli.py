@@ -11,6 +11,7 @@ from pathlib import Path
 from tdlearn import course, doctor
 
 DEFAULT_FOLDER = "course"
+_LAB_FLAGS = {"--no-browser", "--allow-root", "--debug", "-y"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,11 +26,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _split_lab_options(words: list[str]) -> tuple[list[str], list[str]]:
-    """Everything after `lab [DIR]` is JupyterLab's, so the 9999 of `--port 9999` is no folder."""
+    """All but DIR is JupyterLab's. argparse would take the 9999 of `--port 9999` for DIR."""
     if words[:1] != ["lab"] or {"-h", "--help"} & set(words):
         return words, []
-    cut = 2 if words[1:] and not words[1].startswith("-") else 1
-    return words[:cut], [word for word in words[cut:] if word != "--"]
+    rest = [word for word in words[1:] if word != "--"]
+    for place, word in enumerate(rest):
+        if not word.startswith("-"):
+            return ["lab", word], rest[:place] + rest[place + 1 :]
+        if "=" not in word and word not in _LAB_FLAGS:
+            break  # the next word may be this option's value
+    return ["lab"], rest
 
 
 def _parser() -> argparse.ArgumentParser:

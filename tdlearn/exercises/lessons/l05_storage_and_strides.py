@@ -176,7 +176,7 @@ repair(
         "Where does `points - ...` put its result?",
         "Use an operation that writes into the storage that `points` already has.",
     ],
-    why="`-=` and `sub_` write into the caller's storage. `points = ...` only moves a local name.",
+    why="`-=` and `sub_` write into the caller's storage. Plain `-` makes a new one.",
     mistakes=[
         Mistake(
             "one mean for all columns",
@@ -338,7 +338,7 @@ def _stage(
 
     def probe(answer: Any, view: Tensor) -> dict[str, Any]:
         strided, function = answer
-        array, seen = _on_a_list(strided, view), {}
+        array, seen = _on_a_list(strided, view), dict[str, Any]()
         for call in calls(view):
             made = function(array, *call)
             label = f"{name}{('a', *call)}".replace("'", "")

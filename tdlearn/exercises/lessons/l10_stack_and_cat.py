@@ -26,6 +26,88 @@ def pieces(count: int, *shape: int, dtype: torch.dtype = torch.float32) -> list[
     return [numbered(*shape, start=10 * k + 1, dtype=dtype) for k in range(count)]
 
 
+# The lesson
+
+predict(
+    "10.four_at_dim_1",
+    "shape",
+    lambda: torch.stack(pieces(4, 3, 3), dim=1).shape,
+    hints=["The result has the same three sizes as before.", "`dim` is the place of the 4."],
+    why="The new dimension, of size 4, goes in at place 1.",
+    mistakes=[
+        Mistake("new dimension always first", (4, 3, 3), "That was `dim=0`. The 4 moves."),
+        Mistake("cat instead of stack", (3, 12), "`stack` always adds a dimension."),
+    ],
+)
+
+predict(
+    "10.fibre",
+    "values",
+    lambda: torch.stack([numbered(3, 3, start=1) * 10**k for k in range(4)], dim=2)[1, 2],
+    hints=["The last index chooses the table.", "The first two are the row and the column."],
+    why="`[1, 2]` fixes the row and the column, and leaves the choice of table open.",
+    mistakes=[
+        Mistake("first index as the piece", [70, 80, 90], "That is for `dim=0`: row 2 of `b`."),
+        Mistake("second index as the piece", [400, 500, 600], "That is for `dim=1`: row 1 of `c`."),
+    ],
+)
+
+predict(
+    "10.two_at_dim_2",
+    "shape",
+    lambda: torch.stack(pieces(2, 3, 3), dim=2).shape,
+    or_error=True,
+    hints=["Does the number of tensors limit `dim`?", "Count the gaps in `(3, 3)`, ends included."],
+    why="`dim` is a place in the shape. The number of tensors is only the size that goes there.",
+    mistakes=[
+        Mistake("dim limited by the count", "error", "`dim` does not count tensors."),
+        Mistake("new dimension always first", (2, 3, 3), "That is `dim=0`."),
+    ],
+)
+
+predict(
+    "10.seven_at_dim_3",
+    "shape",
+    lambda: torch.stack(pieces(7, 5, 7, 4, 3), dim=3).shape,
+    hints=["Write down 5, 7, 4, 3.", "Three sizes stay in front of the new one."],
+    why="The new 7 goes in at place 3, and the old last size moves up to place 4.",
+    mistakes=[
+        Mistake("inserted after dim", (5, 7, 4, 3, 7), "That is place 4. Places count from 0."),
+        Mistake("cat instead of stack", (5, 7, 4, 21), "`stack` adds a dimension."),
+    ],
+)
+
+predict(
+    "10.cat_of_four",
+    "shape",
+    lambda: torch.cat(pieces(4, 3, 3), dim=1).shape,
+    hints=["`cat` adds no dimension.", "Four tables side by side: how many columns?"],
+    why="The rows stay 3, and the columns add up: 3 + 3 + 3 + 3.",
+    mistakes=[
+        Mistake("stack instead of cat", (3, 4, 3), "That is `stack`. `cat` keeps the rank."),
+        Mistake("wrong dimension grows", (12, 3), "That is `dim=0`. Here dim 1 grows."),
+    ],
+)
+
+
+def _gradient_of_second_piece() -> Tensor | None:
+    u, v = (torch.ones(2, requires_grad=True) for _ in range(2))
+    torch.stack([u, v], dim=1).backward(torch.tensor([[10.0, 20.0], [30.0, 40.0]]))
+    return v.grad
+
+
+predict(
+    "10.gradient_share",
+    "gradient",
+    _gradient_of_second_piece,
+    hints=["Where in `pair` did the elements of `v` go?", "`v` is `pair[:, 1]`."],
+    why="`v` became column 1, so it receives column 1 of the gradient.",
+    mistakes=[
+        Mistake("row instead of column", [30, 40], "That is row 1. At `dim=1`, `v` is a column."),
+        Mistake("arriving gradient ignored", [1, 1], "The arriving gradient is not all ones."),
+    ],
+)
+
 # The worksheet
 
 predict(
