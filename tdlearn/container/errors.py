@@ -57,6 +57,8 @@ def _likely_fix(shape: tuple[int, ...], batch: tuple[int, ...]) -> str:
         return f"Its first dimension looks like the flat batch: try value.unflatten(0, {batch})."
     if len(shape) >= n and all(size in (1, want) for size, want in zip(shape, batch, strict=False)):
         return f"To repeat it along the batch, try value.expand({(*batch, *shape[n:])})."
+    if shape and shape == batch[-len(shape) :]:
+        return f"To repeat it along the leading batch dimensions, try value.expand({batch})."
     if shared := shared_start([shape, batch]):
         return f"Only {tuple(shared)} is common to both: fix the value, or use batch_size={shared}."
     return f"To give every position this same value, try value.expand({(*batch, *shape)})."

@@ -30,6 +30,11 @@ def test_the_suggested_fix_works(shape):
     assert td["a", "b"].shape[:2] == (3, 4)
 
 
+def test_one_value_per_step_is_repeated_along_the_leading_dimensions():
+    text = message(lambda: TensorDict({"time": torch.arange(4)}, [3, 4]), RuntimeError)
+    assert text.endswith("try value.expand((3, 4)).")
+
+
 def test_a_shorter_batch_size_is_suggested():
     assert "batch_size=[3]" in message(
         lambda: TensorDict({"x": torch.ones(3, 5)}, [3, 4]), RuntimeError
