@@ -24,10 +24,13 @@ class _Meter:
     """Counts output in place of sending it: nobody reads it, and a flood must not leave here."""
 
     def __init__(self) -> None:
+        self.streams = (sys.stdout, sys.stderr)
         self.reset()
 
     def reset(self, *_: object) -> None:
         self.characters = self.displays = 0
+        for stream in self.streams:  # IPython puts its own `write` back after every cell
+            vars(stream)["write"] = self.write
 
     def write(self, text: str) -> int:
         self.characters += len(text)
@@ -79,8 +82,6 @@ def start(shell: Any, ids: list[str]) -> None:
 
     meter = _Meter()
     shell.events.register("pre_run_cell", meter.reset)
-    for stream in (sys.stdout, sys.stderr):
-        vars(stream)["write"] = meter.write
     shell.display_pub.publish = meter.display
     shell.ast_node_interactivity = "none"
     shell.InteractiveTB.set_mode("Minimal")

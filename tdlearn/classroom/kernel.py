@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -67,7 +68,8 @@ class _Executor(Execute):
     def on_cell_executed(self, **kwargs: Any) -> None:
         reply = kwargs["execute_reply"]["content"]
         if reply["status"] == "error":
-            self.error = f"{reply.get('ename')}: {reply.get('evalue')}"[:300].removesuffix(": ")
+            line = f"{reply.get('ename')}: {reply.get('evalue')}"[:300].removesuffix(": ")
+            self.error = re.sub(r"\(\d+\.py, line", "(line", line)  # IPython's name for the cell
 
 
 class Kernel:

@@ -10,7 +10,7 @@ from tdlearn.classroom.files import Entry
 NOBODY = ""
 
 _MOODLE = r"(?P<name>.+?)_(?P<id>\d+)_assignsubmission_"
-_CANVAS = r"(?P<name>[^_\s]+?)_(?:late_)?(?P<id>\d{3,})_\d{3,}_"
+_CANVAS = r"(?P<name>\S+?)_(?:late_)?(?!20\d\d_)(?P<id>\d{3,})_\d{3,}_"  # a year is no id
 _BLACKBOARD = r".+_(?P<name>[^_]+)_attempt_\d{4}(?:-\d\d){5}(?P<id>)"
 _EXTENSION = r"(\.(ipynb|json|txt|py|pdf|html?|docx?|md|zip|rar|7z|tar|gz|png|jpe?g|csv|xlsx?))+$"
 _COPY = r"\s*[(（]\d{1,2}[)）]|-copy\d+|^copy of |的?副本|(?<=[-_ ])(copy|final|draft|v\d)$"
@@ -20,6 +20,7 @@ _ASSIGNMENT = (
 )
 _CLASS_FOLDER = r"(?<![^\W_])(submissions?|submitted|downloads?|class|students)(?![^\W_])"
 _CLASS_FILE = r"readme|index|roster|grades|students|manifest"
+_MAX_WRAPPERS = 10
 _SEPARATORS = " _-–—.,+"
 
 
@@ -110,15 +111,15 @@ def _level(entries: list[Entry], depth: int) -> tuple[set[str], list[Entry]]:
 def _is_wrapped(entries: list[Entry], depth: int, titles: str, archive: str | None) -> bool:
     """Whether one folder holds the whole class, rather than the work of its only student."""
     folders, files = _level(entries, depth)
-    if len(folders) != 1 or files:
+    if len(folders) != 1 or files or depth == _MAX_WRAPPERS:
         return False
     (name,) = folders
     if _from_platform(name):
         return False
-    folders, files = _level(entries, depth + 1)
-    work = [file for file in files if file.suffix in (".ipynb", ".zip")]
-    people = {_from_file_name(file.parts[-1], titles) for file in work} - {None}
-    people |= {_Student(folder) for folder in folders if _from_file_name(folder, titles)}
+    if _is_wrapped(entries, depth + 1, titles, archive):
+        return True
+    work = [e for e in entries if e.suffix in (".ipynb", ".zip") and len(e.parts) > depth + 1]
+    people = {_from_file_name(entry.parts[depth + 1], titles) for entry in work} - {None}
     names_a_class = (
         name == archive
         or re.search(_CLASS_FOLDER, name, re.I)

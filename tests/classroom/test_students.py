@@ -1,0 +1,83 @@
+import unicodedata
+
+import pytest
+
+from tdlearn.classroom import files, students
+from tests.classroom import handins as h
+
+
+def names(path):
+    with files.listing(path) as entries:
+        archive = path.stem if path.is_file() else None
+        found = students.by_student(entries, [h.SHEET, "01_tensors"], archive)
+    return {student: len(own) for student, own in found.items()}
+
+
+@pytest.mark.parametrize(
+    ("file", "student"),
+    [
+        ("alice.ipynb", "alice"),
+        ("alice_smith_10_stack_and_cat.ipynb", "alice_smith"),
+        ("10_stack_and_cat_alice.ipynb", "alice"),
+        ("10_stack_and_cat (1) - Mary-Jane O'Neil.ipynb", "Mary-Jane O'Neil"),
+        ("Bob Lee - Stack and Cat final.IPYNB", "Bob Lee"),
+        ("bob_homework (1).ipynb", "bob"),
+        ("bob_hw3-Copy1.ipynb", "bob"),
+        ("j.r.smith_01_tensors.ipynb.txt", "j.r.smith"),
+        ("Shwan Labadie_worksheet10.ipynb", "Shwan Labadie"),
+        ("student_10.ipynb", "student_10"),
+        ("homework_20231234_张三.ipynb", "20231234_张三"),
+        ("hw_2025_20231234_li.ipynb", "2025_20231234_li"),
+        ("李四作业2 - 副本.ipynb", "李四"),
+        ("王五10_stack_and_cat（1）.ipynb", "王五"),
+        ("-2+3_hw.ipynb", "-2+3"),
+        ("homework (2).ipynb", "homework (2)"),
+        ("smithjane_12345_678901_my work-1.ipynb", "smithjane"),
+        ("smithjane_LATE_12345_678901_essay.pdf", "smithjane"),
+        ("smith_jane_12345_678901_essay.ipynb", "smith_jane"),
+        ("Jane Smith_4711_assignsubmission_file_try.ipynb", "Jane Smith"),
+        ("Jane Smith_4711_assignsubmission_file/try.ipynb", "Jane Smith"),
+        ("Week 3_jsmith_attempt_2025-03-01-10-22-33_try.ipynb", "jsmith"),
+    ],
+)
+def test_the_student_in_a_flat_download(tmp_path, file, student):
+    assert names(h.write_folder(tmp_path, {file: b""})) == {student: 1}
+
+
+@pytest.mark.parametrize(
+    ("paths", "expected"),
+    [
+        (["ann/a.ipynb", "bo/deep/er/b.ipynb", "cy/"], {"ann": 1, "bo": 1, "cy": 0}),
+        (["ann/homework.ipynb", "ann/homework (1).ipynb"], {"ann": 2}),
+        (["ann/exercises/10_stack_and_cat.ipynb", "ann/01_tensors.ipynb"], {"ann": 2}),
+        (["ann/week1/hw.ipynb", "ann/week2/hw.ipynb"], {"ann": 2}),
+        (["ann/work/hw.ipynb", "ann/data/a.csv"], {"ann": 2}),
+        (["x/y/ann/a.ipynb", "x/y/bo/a.ipynb"], {"ann": 1, "bo": 1}),
+        (["x/ann_hw.ipynb", "x/bo_hw.ipynb", "__MACOSX/x/._bo_hw.ipynb"], {"ann": 1, "bo": 1}),
+        (["x/ann/a.ipynb", "x/bo/a.ipynb", "README.txt"], {"": 1, "ann": 1, "bo": 1}),
+        (["submissions/ann/a.ipynb"], {"ann": 1}),
+        (["ann/a.ipynb", "bo_hw.ipynb", "cy.pdf", ".DS_Store"], {"ann": 1, "bo": 1, "cy": 1}),
+        (["lee_111_901_a.ipynb", "lee_222_902_a.ipynb"], {"lee (111)": 1, "lee (222)": 1}),
+        (["José_hw.ipynb", unicodedata.normalize("NFD", "José_hw2.ipynb")], {"José": 2}),
+    ],
+)
+@pytest.mark.parametrize("write", [h.write_folder, h.write_zip])
+def test_layouts(tmp_path, write, paths, expected):
+    assert names(write(tmp_path / "all.zip", dict.fromkeys(paths, b""))) == expected
+
+
+def test_names_that_differ_in_case_stay_apart(tmp_path):
+    archive = h.write_zip(tmp_path / "a.zip", {"Li/a.ipynb": b"", "li/a.ipynb": b""})
+    assert names(archive) == {"Li": 1, "li": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("张三", "gbk"), ("张三", "utf-8"), ("Müller", "cp437"), ("José", "cp437")],
+)
+def test_zip_names_without_the_utf8_flag(tmp_path, name, encoding):
+    raw = name.encode(encoding)
+    stand_in = "Q" * len(raw)
+    archive = h.write_zip(tmp_path / "a.zip", {f"{stand_in}\\a.ipynb": b"", "bo/a.ipynb": b""})
+    archive.write_bytes(archive.read_bytes().replace(stand_in.encode(), raw))
+    assert names(archive) == {name: 1, "bo": 1}
