@@ -5,6 +5,7 @@ from pathlib import Path
 TENSORS = "01_tensors"
 INDEXING = "02_indexing"
 BROADCASTING = "03_broadcasting"
+NAMES = "04_named_dimensions"
 STRIDES = "05_storage_and_strides"
 VIEWS = "06_views_and_copies"
 DEVICES_AND_FILES = "07_devices_and_files"

@@ -118,6 +118,13 @@ MENDED = {
         (GRID + "y = torch.ones(2, 1).long(); F.cross_entropy(grid, y)", "(2, 1)", None),
         (GRID + "grid.max(1) + 1", "pair", "grid.max(1).values + 1"),
     ],
+    "04_named_dimensions": [
+        (
+            "x = torch.zeros(2, names=('rows',))",
+            "`torch.zeros` no longer",
+            "x = NamedTensor(torch.zeros(2), ('rows',))",
+        ),
+    ],
     "06_views_and_copies": [
         (GRID + "flipped = grid.T; flipped.view(6)", "strides (1, 3)", "flipped.reshape(6)"),
         (CUBE + "flat = cube.permute(2, 0, 1).view(-1) * 2", "(3, 4, 2)", None),
@@ -240,6 +247,7 @@ MENDED = {
 
 # No one line can mend these, so the fix is advice.
 ADVISED = [
+    (ROW + "row.refine_names('columns')", "removed named tensors"),
     (GRID + "grid + torch.ones(4, 5)", "3 meets 5"),
     (GRID + ROW + "\nif grid == row[:2, None] * grid[:, :2]: pass", "`grid` has shape (2, 3)"),
     (GRID + "grid[torch.tensor([0, 7])]", "Index 7"),

@@ -18,6 +18,7 @@ from tdlearn.mistakes.raised import (
     inplace,
     joining,
     layers,
+    named,
     products,
     truth,
     views,
@@ -26,7 +27,7 @@ from tdlearn.mistakes.raised.failure import Failure, message_of
 
 # Where torch uses one message for several faults, the more specific family comes first.
 _FAMILIES = (
-    *(files, devices, backward, inplace, joining, layers, products),
+    *(named, files, devices, backward, inplace, joining, layers, products),
     *(views, dims, indexing, broadcasting, arrays, dtypes, truth),
 )
 _log = logging.getLogger(__name__)
