@@ -13,7 +13,7 @@ dependencies:
   - jupyterlab>=4.4
   - matplotlib-base>=3.10
   - numpy>=2.2
-  - setuptools>=78
+  - setuptools>=78.1
   - tqdm>=4.67
   - pip
   - pip:

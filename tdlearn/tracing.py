@@ -105,7 +105,7 @@ class BackwardTrace(_Drawn):
 
 
 def trace_backward(
-    output: torch.Tensor, /, gradient: torch.Tensor | None = None, **named: Any
+    output: torch.Tensor, gradient: torch.Tensor | None = None, **named: Any
 ) -> BackwardTrace:
     """Run the backward pass and show it node by node, leaving `.grad` and the graph as they were.
 

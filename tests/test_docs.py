@@ -50,3 +50,16 @@ def test_the_gallery_shows_what_its_code_draws_today():
     assert set(drawn) == set(ROOT.glob("docs/pictures/*.svg"))
     for path, picture in drawn.items():
         assert words(path.read_text(encoding="utf-8")) == words(picture.svg), "run `make gallery`"
+
+
+def test_the_cheat_sheet_agrees_with_torch():
+    sheet = (ROOT / "docs/cheat-sheet.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(.+)` \| `(.+)` \| (view|copy) \|", sheet, flags=re.MULTILINE)
+    assert len(rows) == sheet.count("| view |") + sheet.count("| copy |") > 0
+    for code, shape, memory in rows:
+        x = torch.zeros(2, 3, 4)
+        result = eval(code)
+        x.fill_(7)
+        assert (str(tuple(result.shape)), bool((result == 7).all())) == (shape, memory == "view"), (
+            code
+        )

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -28,7 +29,7 @@ def run_backward(
     graph: Graph, output: torch.Tensor, gradient: torch.Tensor | None
 ) -> tuple[tuple[Step, ...], dict[str, torch.Tensor | None]]:
     """The steps in the engine's order, and the gradient of each named tensor."""
-    _check(output, gradient)
+    _check(graph, gradient)
     saved = [saved_by(function, graph.named) for function in graph.functions]
     if any(value is FREED for kept in saved for value in kept.values()):
         raise RuntimeError(
@@ -65,14 +66,14 @@ def run_backward(
     return tuple(steps), dict.fromkeys(graph.named) | dict(zip(wanted, grads, strict=False))
 
 
-def _check(output: torch.Tensor, gradient: torch.Tensor | None) -> None:
-    shape = tuple(output.shape)
-    if not output.requires_grad:
+def _check(graph: Graph, gradient: torch.Tensor | None) -> None:
+    shape = graph.output_shape
+    if not graph.nodes:
         raise RuntimeError(
             "There is no backward pass: the output was not computed from a tensor with "
             "requires_grad=True, or was computed under no_grad()."
         )
-    if gradient is None and output.numel() != 1:
+    if gradient is None and math.prod(shape) != 1:
         raise RuntimeError(
             f"The output has shape {shape}, so the pass needs a gradient to start from: "
             "give gradient=torch.ones_like(output), or trace output.sum()."

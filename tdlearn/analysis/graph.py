@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.autograd.graph import get_gradient_edge
 
 from tdlearn.analysis.layout import Layout, storage_id
 
@@ -39,10 +38,10 @@ def graph_of(output: torch.Tensor, named: Mapping[str, Any]) -> Graph:
     tensors = dict(_tensors(named))
     names: dict[Any, list[str]] = {}
     for name, tensor in tensors.items():
-        if tensor.requires_grad:
-            names.setdefault(_function_of(tensor), []).append(name)
+        names.setdefault(_function_of(tensor), []).append(name)
     # A queue rather than recursion: a long chain would overflow Python's stack.
-    places = {_function_of(output): 0} if output.requires_grad else {}
+    root = _function_of(output)
+    places = {} if root is None else {root: 0}
     queue, nodes = deque(places), []
     while queue:
         function = queue.popleft()
@@ -58,8 +57,11 @@ def graph_of(output: torch.Tensor, named: Mapping[str, Any]) -> Graph:
 
 
 def _function_of(tensor: torch.Tensor) -> Any:
-    with torch.enable_grad():
-        return tensor.grad_fn or get_gradient_edge(tensor).node
+    """None for a tensor outside any graph. A view made under no_grad() is one, whatever it says."""
+    if tensor.grad_fn is not None or not tensor.requires_grad:
+        return tensor.grad_fn
+    with torch.inference_mode(False), torch.enable_grad():
+        return tensor.view_as(tensor).grad_fn.next_functions[0][0]  # type: ignore[union-attr]
 
 
 def _tensors(named: Mapping[str, Any]) -> Iterator[tuple[str, torch.Tensor]]:

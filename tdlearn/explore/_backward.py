@@ -15,7 +15,7 @@ _EXAMPLE = "x = torch.tensor([2., 3.], requires_grad=True); y = x * x; loss = (y
 
 
 def backward(
-    output: torch.Tensor | None = None, /, gradient: torch.Tensor | None = None, **named: Any
+    output: torch.Tensor | None = None, gradient: torch.Tensor | None = None, **named: Any
 ) -> Explorer:
     """Walk through the backward pass of `output`. The arguments are those of `trace_backward`."""
     setup = ""

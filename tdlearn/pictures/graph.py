@@ -26,11 +26,11 @@ class Progress:
     current: int | None = None
 
 
-def show_graph(output: torch.Tensor, /, **named: Any) -> Picture:
+def show_graph(output: torch.Tensor, **named: Any) -> Picture:
     """Draw the autograd graph behind `output`. Keywords name tensors, or a module's parameters."""
     graph = graph_of(output, named)
     if not graph.nodes:
-        reason = "No graph: this tensor does not require grad, so autograd recorded nothing."
+        reason = "No graph: this tensor does not require grad, or was made under no_grad()."
         return Picture.of(
             _tensor(graph.output_name, graph.output_shape, palette.OUTPUT), kit.caption(reason)
         )

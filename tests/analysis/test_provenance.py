@@ -154,6 +154,14 @@ CASES = {
     "conv1d": lambda x, y: F.conv1d(x[None], y[:, None, :2], y[:, 2], groups=2),
     "padded conv": lambda x, y: F.conv1d(x[None], torch.ones(3, 2, 2).double(), padding=1),
     "conv2d": lambda x, y: F.conv2d(x[None, None], y[None, None, :, :2]),
+    "pooling": lambda x, y: F.avg_pool2d(torch.stack([x, y]), 2, 1, padding=1),
+    "layer_norm": lambda x, y: F.layer_norm(x, (3,), y[0], y[1]),
+    "cross_entropy": lambda x, y: F.cross_entropy(x, torch.tensor([2, -100])),
+    "nll_loss": lambda x, y: F.nll_loss(x, torch.tensor([2, 0]), reduction="none"),
+    "scatter_reduce": lambda x, y: x.scatter_reduce(
+        1, torch.tensor([[0, 0, 1], [2, 2, 2]]), y, "mean", include_self=False
+    ),
+    "vmap": lambda x, y: torch.vmap(torch.dot)(x, y),
     "reflected": lambda x, y: 1 - 2 / x.float(),
     "constant": lambda x, y: torch.cat([torch.ones_like(x), x]),
 }
@@ -175,6 +183,13 @@ def test_named_operations_match_the_jacobian(fn, mode):
 def test_values_play_no_part(dtype, device):
     x = torch.zeros(2, 3, dtype=dtype, device=device)
     assert tl.trace(lambda x: x.t().reshape(6), x).sources(1) == {(0, (1, 0))}
+
+
+def test_a_maximum_comes_from_everything_that_it_compared():
+    x = positive(1, 2, 4)
+    assert tl.trace(lambda x: x.amax(1), x).sources((0, 3)) == {(0, (0, 0, 3)), (0, (0, 1, 3))}
+    pooled = tl.trace(lambda x: F.max_pool1d(x, 2), x.requires_grad_())
+    assert pooled.sources((0, 1, 1)) == {(0, (0, 1, 2)), (0, (0, 1, 3))}
 
 
 def test_inputs_that_share_memory_are_told_apart():

@@ -73,7 +73,11 @@ def test_long_and_wide_graphs_are_elided_and_say_so(a):
 
 def test_a_leaf_and_a_tensor_without_a_graph(a):
     assert "leaf a (2,)" in str(tl.show_graph(a, a=a))
-    assert "does not require grad" in str(tl.show_graph(a.detach()))
+    assert "does not require grad" in str(tl.show_graph(output=a.detach()))
+    with torch.no_grad():
+        view = a[0]
+        assert "leaf a (2,)" in str(tl.show_graph(a, a=a, view=view))
+    assert "no_grad()" in str(tl.show_graph(view))
 
 
 def test_graphs_draw_silently_with_no_dot_program():

@@ -77,7 +77,10 @@ def record(
     inputs = _distinct(inputs, set())
     given = list(tensors_in(list(inputs)))
     if not given:
-        raise TypeError("trace needs a tensor among its inputs, as in trace(lambda x: x.t(), x).")
+        raise TypeError(
+            "trace needs a tensor among its inputs, as in trace(lambda x: x.t(), x). "
+            "It follows torch alone: for a NumPy array, pass torch.from_numpy(array.copy())."
+        )
     if (count := sum(tensor.numel() for _, tensor in given)) > MAX_INPUT_ELEMENTS:
         raise too_large("inputs with", count, MAX_INPUT_ELEMENTS)
     recorder = _Recorder(given, names or _parameter_names(fn, len(inputs)))
@@ -149,6 +152,8 @@ class _Recorder(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         used = [tensor for _, tensor in tensors_in([args, kwargs])]
+        if any(map(torch._C._functorch.is_functorch_wrapped_tensor, used)):
+            return func(*args, **kwargs)  # inside vmap only the follower sees real tensors
         versions = {t._cdata: t._version for t in used if not t.is_inference()}
         is_copied_data = name in _FROM_DATA and args and isinstance(args[-1], list | tuple)
         with _disable_current_modes():

@@ -233,7 +233,39 @@ def _convolution(call: Call) -> list[Sets]:
     return [patches.repeat(len(weight) // groups, axis=1) | per_channel]
 
 
-@_handles("index_put _index_put_impl scatter scatter_add index_add")
+@_handles("avg_pool2d max_pool2d_with_indices")
+def _pooling(call: Call) -> list[Sets]:
+    given, sets = call.arguments, call["self"]
+    if given["ceil_mode"]:
+        raise NotImplementedError("windows that hang over the edge")
+    kernel, shape = given["kernel_size"], call.outputs[0].shape
+    numbers = torch.arange(1.0, sets.size + 1).reshape(-1, 1, *sets.shape[-2:])
+    spacing = given.get("dilation", 1), given["padding"], given["stride"] or kernel
+    windows = torch.nn.functional.unfold(numbers, kernel, *spacing).long().numpy()
+    pooled = _collapse(np.array([0, *sets.flat], dtype=object)[windows], 1).reshape(shape)
+    return [pooled] * len(call.outputs)
+
+
+@_handles("native_layer_norm")
+def _layer_norm(call: Call) -> list[Sets]:
+    whole = _collapse(call["input"], range(-len(call.arguments["normalized_shape"]), 0))
+    affine = [call[name] for name in ("weight", "bias") if call.arguments[name] is not None]
+    return [_union([whole, *affine]), whole, whole]
+
+
+@_handles("nll_loss_forward")
+def _class_loss(call: Call) -> list[Any]:
+    given = call.arguments
+    if given["weight"] is not None:
+        raise NotImplementedError("class weights")
+    classes = np.arange(given["self"].shape[-1])
+    target = given["target"].cpu().numpy()[..., None]
+    is_picked = (classes == target) & (target != given["ignore_index"])
+    picked = _collapse(np.where(is_picked, call["self"], 0), -1 if call.outputs[0].ndim else None)
+    return [picked.reshape(call.outputs[0].shape), 0]
+
+
+@_handles("index_put _index_put_impl scatter scatter_add scatter_reduce index_add")
 def _scatter(call: Call) -> Sequence[Sets]:
     given = call.arguments
     if not (given.get("accumulate") or given.get("reduce") or call.name.endswith("_add")):
@@ -247,5 +279,7 @@ def _scatter(call: Call) -> Sequence[Sets]:
         targets = cells.gather(given["dim"], given["index"])
         added = call["src"][tuple(map(slice, targets.shape))] if "src" in given else call["value"]
     sets = call["self"].flatten()
+    if not given.get("include_self", True):
+        sets[targets.cpu().numpy()] = 0
     np.bitwise_or.at(sets, targets.cpu().numpy(), added)
     return [sets.reshape(given["self"].shape)]
