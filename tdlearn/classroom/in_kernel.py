@@ -9,7 +9,9 @@ from typing import Any
 from tdlearn.exercises import evidence, registry
 from tdlearn.exercises.exercise import Exercise
 from tdlearn.exercises.feedback import Feedback
+from tdlearn.exercises.predictions import Prediction
 from tdlearn.exercises.running import TooSlow
+from tdlearn.exercises.values import describe
 
 VERDICT = "application/vnd.tdlearn.verdict+json"
 MAX_CHARACTERS = 1_000_000
@@ -68,6 +70,10 @@ class Examiner:
             feedback = exercise.failed(f"`{expression}` raises {evidence.error_line(error)}")
         else:
             feedback = exercise.judge(answer)
+            if isinstance(exercise, Prediction) and feedback.attempted and not feedback.passed:
+                # On a feedback page, the answer's cell is not there to look at.
+                details = f"{expression} = {describe(answer)}\n{feedback.details}".strip()
+                feedback = dataclasses.replace(feedback, details=details)
         too_slow = evidence.error_sentence(TooSlow(), getattr(exercise, "seconds", 0))
         verdict = {"feedback": _bounded(feedback), "too_slow": too_slow in feedback.message}
         self.send({VERDICT: verdict})

@@ -46,7 +46,7 @@ def read(text: str) -> Notebook:
     sources = {
         number: _source(cell)
         for number, cell in enumerate(cells, 1)
-        if _field(cell, "cell_type") == "code"
+        if isinstance(cell, dict) and cell.get("cell_type") not in ("markdown", "raw")
     }
     code = "\n".join(sources.values())
     if len(code) > MAX_CODE_CHARACTERS:

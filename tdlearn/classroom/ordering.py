@@ -44,7 +44,7 @@ def _by_place(notebook: Notebook, worksheet: Worksheet) -> dict[int, list[Step]]
             unchanged[_forms(place.statements)].append(index)
     answers = _answer_names(worksheet)
     labelled = {cell.number: _labelled_place(cell, worksheet, answers) for cell in notebook.cells}
-    taken = set(labelled.values())
+    taken = {*labelled.values(), *(i for i, place in enumerate(places) if place.kind != "answer")}
 
     own: dict[int, list[Step]] = defaultdict(list)
     here = 0
@@ -71,13 +71,13 @@ def _forms(statements: list[Statement]) -> tuple[str, ...]:
 
 
 def _answer_names(worksheet: Worksheet) -> dict[int, set[str]]:
-    """The names by which each answer cell is known."""
+    """The names by which each answer cell is known, and each given cell that a check uses."""
     judged = {name for check in worksheet.checks for name in check.reads}
-    return {
-        index: bound_by(place.statements) & judged or bound_by(place.statements)
-        for index, place in enumerate(worksheet.places)
-        if place.kind == "answer"
-    }
+    names = {}
+    for index, place in enumerate(worksheet.places):
+        bound = bound_by(place.statements)
+        names[index] = bound & judged or (bound if place.kind == "answer" else set())
+    return names
 
 
 def _labelled_place(cell: Cell, worksheet: Worksheet, answers: dict[int, set[str]]) -> int | None:

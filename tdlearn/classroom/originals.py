@@ -4,6 +4,7 @@ import ast
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -73,7 +74,7 @@ class Worksheet:
 
 def load(own_folder: Path | None = None) -> dict[str, Worksheet]:
     """The course's worksheets and the instructor's, which win where the names are the same."""
-    found = _load_folder(course.notebooks_folder() / "solutions", [])
+    found = _of_the_course()
     if own_folder is None:
         return found
     if not own_folder.is_dir():
@@ -91,6 +92,11 @@ def load(own_folder: Path | None = None) -> dict[str, Worksheet]:
             "`python -m tdlearn.exercises.deriving` completes one."
         )
     return found | own
+
+
+@cache
+def _of_the_course() -> dict[str, Worksheet]:
+    return _load_folder(course.notebooks_folder() / "solutions", [])
 
 
 def _load_folder(folder: Path, support: list[Path]) -> dict[str, Worksheet]:
@@ -145,7 +151,10 @@ def recognise(notebook: Notebook, worksheets: dict[str, Worksheet]) -> list[Work
     def evidence(sheet: Worksheet) -> tuple[int, bool, float]:
         checked = {p.check.exercise_id for p in sheet.places if p.check and p.labels & labels}
         checked |= sheet.ids & mentioned
-        answered = {check.exercise_id for check in sheet.checks if check.reads & bound}
+        given = statements.bound_by(
+            s for p in sheet.places if p.kind == "given" for s in p.statements
+        )
+        answered = {check.exercise_id for check in sheet.checks if check.reads & bound - given}
         claimed = sheet.name == notebook.claimed_worksheet
         # A few names in common prove nothing.
         count = len(checked | answered) if checked or claimed or _most(answered, sheet) else 0

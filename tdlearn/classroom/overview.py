@@ -65,6 +65,8 @@ class Overview:
     def add(self, student: str, grade: Grade) -> None:
         result = grade.result
         cause = "" if result.status is Status.OK else next(iter(result.remarks), "")
+        if grade.file and result.status not in _RAN:
+            cause = f"{grade.file}: {cause}"
         self.rows.append(
             Row(student, grade.name, result.score, grade.max_score, result.status, cause)
         )

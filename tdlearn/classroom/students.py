@@ -19,7 +19,7 @@ _ASSIGNMENT = (
     r"|solutions?|answers?|week|lab)([-_ ]?\d{1,2})?(?![^\W_])|(第.次)?(作业|练习)(\d{1,2}(?!\d))?"
 )
 _CLASS_FOLDER = r"(?<![^\W_])(submissions?|submitted|downloads?|class|students)(?![^\W_])"
-_CLASS_FILE = r"readme|index|roster|grades|students|manifest"
+_CLASS_FILE = r"readme|index|roster|grades|students|manifest|gradebook"
 _MAX_WRAPPERS = 10
 _SEPARATORS = " _-–—.,+"
 
@@ -101,29 +101,23 @@ def _owner(entry: Entry, depth: int, titles: str) -> _Student:
     return _from_file_name(name, titles) or _Student(_stem(name))
 
 
-def _level(entries: list[Entry], depth: int) -> tuple[set[str], list[Entry]]:
-    """The names of the folders at this depth, and the files beside them."""
-    here = [entry for entry in entries if len(entry.parts) > depth]
-    folders = {entry.parts[depth] for entry in here if _is_in_folder(entry, depth)}
-    return folders, [e for e in here if not _is_in_folder(e, depth) and not _is_class_file(e)]
-
-
 def _is_wrapped(entries: list[Entry], depth: int, titles: str, archive: str | None) -> bool:
     """Whether one folder holds the whole class, rather than the work of its only student."""
-    folders, files = _level(entries, depth)
-    if len(folders) != 1 or files or depth == _MAX_WRAPPERS:
+    here = [entry for entry in entries if len(entry.parts) > depth]
+    folders = {entry.parts[depth] for entry in here if _is_in_folder(entry, depth)}
+    work = [entry for entry in here if entry.suffix in (".ipynb", ".zip")]
+    if len(folders) != 1 or not all(_is_in_folder(entry, depth) for entry in work):
         return False
     (name,) = folders
-    if _from_platform(name):
+    if _from_platform(name) or depth == _MAX_WRAPPERS:
         return False
     if _is_wrapped(entries, depth + 1, titles, archive):
         return True
-    work = [e for e in entries if e.suffix in (".ipynb", ".zip") and len(e.parts) > depth + 1]
-    people = {_from_file_name(entry.parts[depth + 1], titles) for entry in work} - {None}
-    names_a_class = (
-        name == archive
-        or re.search(_CLASS_FOLDER, name, re.I)
-        or _from_file_name(name, titles) is None
-    )
-    has_platform_names = any(person and person.id for person in people)
-    return len(people) > 1 or has_platform_names or bool(people and names_a_class)
+    work = [entry for entry in work if len(entry.parts) > depth + 1]
+    people = {who for entry in work if (who := _from_file_name(entry.parts[depth + 1], titles))}
+    people = {who for who in people if not re.fullmatch(r"\d\d?", who.name)}  # lessons' numbers
+    if name == archive or re.search(_CLASS_FOLDER, name, re.I) or not _from_file_name(name, titles):
+        return bool(people)
+    # Zips are often wrapped. In a folder, two loose files are more likely one student's drafts.
+    is_likely = archive or any(_is_in_folder(entry, depth + 1) for entry in work)
+    return len(people) >= (2 if is_likely else 3) or any(who.id for who in people)

@@ -152,6 +152,7 @@ def test_pages_carry_the_checkers_messages_and_pictures(run):
     out = run[0] / "out"
     page = (out / "feedback/twice.html").read_text(encoding="utf-8")
     assert "That is the shape for" in page
+    assert "stack_shape = (5, 2, 3)" in page
     assert '<img src="data:image/svg+xml;base64,' in page
     assert (out / "feedback/flood.html").read_text(encoding="utf-8").count("too much") == 2
     assert "ZeroDivisionError" in (out / "feedback/张 三.html").read_text(encoding="utf-8")

@@ -107,7 +107,7 @@ def test_what_is_no_notebook_is_called_unreadable(text):
 
 
 def test_odd_cells_are_read_as_far_as_they_go():
-    cells = [None, {"cell_type": "code"}, h.code("x = '\ud800'") | {"metadata": 3, "id": []}]
+    cells = [None, {"cell_type": "code"}, {"source": "x = '\ud800'", "metadata": 3, "id": []}]
     assert notebooks.read(json.dumps({"cells": cells, "metadata": []})).code == "\nx = '?'"
 
 

@@ -104,6 +104,16 @@ def test_an_edited_check_earns_nothing(grade):
     assert h.marks(grade({"a/hw.ipynb": notebook})) == {"a": (FULL - h.points("cat_shape"), "ok")}
 
 
+def test_answers_may_use_what_the_student_added_to_a_given_class(grade):
+    name = "09_backward_step_by_step"
+    notebook = h.solved(name)
+    for cell in notebook["cells"]:
+        source = "".join(cell["source"]).replace("class Scalar:", "class Scalar:\n    mine = 1\n")
+        cell["source"] = source.replace("def add(a, b):", "def add(a, b):\n    Scalar.mine")
+    assert all(text in str(notebook) for text in ("mine = 1", "Scalar.mine"))
+    assert h.marks(grade({"a/hw.ipynb": notebook})) == {"a": (h.full_marks(name), "ok")}
+
+
 @pytest.mark.parametrize("name", h.WORKSHEETS)
 def test_any_worksheet_survives_shuffling_and_the_loss_of_its_metadata(grade, name):
     notebook = h.without_metadata(h.solved(name))

@@ -50,11 +50,14 @@ def test_the_student_in_a_flat_download(tmp_path, file, student):
         (["ann/a.ipynb", "bo/deep/er/b.ipynb", "cy/"], {"ann": 1, "bo": 1, "cy": 0}),
         (["ann/homework.ipynb", "ann/homework (1).ipynb"], {"ann": 2}),
         (["ann/exercises/10_stack_and_cat.ipynb", "ann/01_tensors.ipynb"], {"ann": 2}),
+        (["ann/1.ipynb", "ann/2.ipynb", "ann/10.ipynb"], {"ann": 3}),
         (["ann/week1/hw.ipynb", "ann/week2/hw.ipynb"], {"ann": 2}),
         (["ann/work/hw.ipynb", "ann/data/a.csv"], {"ann": 2}),
         (["x/y/ann/a.ipynb", "x/y/bo/a.ipynb"], {"ann": 1, "bo": 1}),
-        (["x/ann_hw.ipynb", "x/bo_hw.ipynb", "__MACOSX/x/._bo_hw.ipynb"], {"ann": 1, "bo": 1}),
+        (["hw1/ann.ipynb", "hw1/bo.ipynb", "__MACOSX/hw1/._bo.ipynb"], {"ann": 1, "bo": 1}),
         (["x/ann/a.ipynb", "x/bo/a.ipynb", "README.txt"], {"": 1, "ann": 1, "bo": 1}),
+        (["x/ann/a.ipynb", "x/bo/a.ipynb", "cy.pdf"], {"ann": 1, "bo": 1, "cy": 1}),
+        (["x/ann.ipynb", "x/bo.ipynb", "x/cy.ipynb"], {"ann": 1, "bo": 1, "cy": 1}),
         (["submissions/ann/a.ipynb"], {"ann": 1}),
         (["ann/a.ipynb", "bo_hw.ipynb", "cy.pdf", ".DS_Store"], {"ann": 1, "bo": 1, "cy": 1}),
         (["lee_111_901_a.ipynb", "lee_222_902_a.ipynb"], {"lee (111)": 1, "lee (222)": 1}),
@@ -64,6 +67,12 @@ def test_the_student_in_a_flat_download(tmp_path, file, student):
 @pytest.mark.parametrize("write", [h.write_folder, h.write_zip])
 def test_layouts(tmp_path, write, paths, expected):
     assert names(write(tmp_path / "all.zip", dict.fromkeys(paths, b""))) == expected
+
+
+def test_two_files_in_a_lone_folder_are_drafts_unless_it_wraps_a_zip(tmp_path):
+    two = {"x/ann.ipynb": b"", "x/bo.ipynb": b""}
+    assert names(h.write_folder(tmp_path / "in", two)) == {"x": 2}
+    assert names(h.write_zip(tmp_path / "a.zip", two)) == {"ann": 1, "bo": 1}
 
 
 def test_names_that_differ_in_case_stay_apart(tmp_path):
