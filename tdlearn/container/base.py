@@ -107,6 +107,8 @@ class Base:
     def _dim(self, dim: int, extra: int = 0) -> int:
         """Count `dim` from the left, so that it means the same for `p` and for every entry."""
         n = len(self._batch_size) + extra or 1  # torch lets a scalar have a dimension 0
+        if isinstance(dim, str):
+            raise TypeError(f"dim takes a number. For a name, pass td.names.index({dim!r}).")
         if not -n <= dim < n:
             raise IndexError(
                 f"Dimension out of range: dim counts batch dimensions, so for the batch size "

@@ -133,7 +133,7 @@ class Shapes(Base):
         """One dimension, several, or None for all of them, counted from the left."""
         if dim is None:
             return list(range(self.ndim))
-        dims = [self._dim(d) for d in (dim if isinstance(dim, Sequence) else [dim])]
+        dims = [self._dim(d) for d in (dim if isinstance(dim, _SEVERAL) else [dim])]
         return dims if self._batch_size else []
 
 

@@ -164,6 +164,7 @@ def without(*names: str) -> Rule:
 
     def rule(trial: Trial) -> str | None:
         used = _run_under(_Calls(), trial).names | _run_under(_Kernels(), trial).names
+        used |= trial.outcome.called  # no mode sees a function such as broadcast_shapes
         for name in names:
             if name.strip("_") in used:
                 return f"It runs `{name}`, perhaps under another name. Do this one without it."

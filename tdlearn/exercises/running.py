@@ -87,6 +87,8 @@ class Outcome:
     """Whether the learner's own code repeated itself."""
     unwritten: bool
     """Whether it reached a blank, even if a probe then caught the error."""
+    called: frozenset[str]
+    """The functions that torch has written in Python and that the learner's code called."""
 
 
 class _Tracer:
@@ -95,11 +97,15 @@ class _Tracer:
     def __init__(self, seconds: float) -> None:
         self.deadline = time.monotonic() + seconds
         self.looped = self.reached_blank = False
+        self.called: set[str] = set()
         self.calls: set[tuple[FrameType, int, CodeType]] = set()
 
     def __call__(self, frame: FrameType, event: str, arg: Any) -> Any:
         code, caller = frame.f_code, frame.f_back
         if not is_learners(code.co_filename):
+            is_torchs = frame.f_globals.get("__name__", "").startswith("torch.")
+            if is_torchs and caller and is_learners(caller.f_code.co_filename):
+                self.called.add(code.co_name)
             return None
         if caller and not self.looped and is_learners(caller.f_code.co_filename):
             call = (caller, caller.f_lasti, code)  # `map` makes the same call again and again
@@ -136,4 +142,12 @@ def run(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float
         finally:
             sys.settrace(debugger)
     unwritten = tracer.reached_blank or result is ...
-    return Outcome(arguments, result, error, printed.getvalue(), tracer.looped, unwritten)
+    return Outcome(
+        arguments,
+        result,
+        error,
+        printed.getvalue(),
+        tracer.looped,
+        unwritten,
+        frozenset(tracer.called),
+    )

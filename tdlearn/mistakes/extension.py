@@ -11,8 +11,8 @@ from IPython.display import display
 
 from tdlearn.mistakes import explain, watch
 
-# For each shell, the HTML printer for containers that was there before loading.
-_loaded: WeakKeyDictionary[InteractiveShell, Callable[..., str] | None] = WeakKeyDictionary()
+# For each shell, the printer for containers that was there before loading.
+_loaded: WeakKeyDictionary[InteractiveShell, Callable[..., Any] | None] = WeakKeyDictionary()
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -20,8 +20,8 @@ def load_ipython_extension(shell: Any) -> None:
 
     if shell in _loaded:
         return
-    html = shell.display_formatter.formatters["text/html"]
-    _loaded[shell] = html.for_type(TensorDict, _draw_container)
+    bundles = shell.display_formatter.mimebundle_formatter
+    _loaded[shell] = bundles.for_type(TensorDict, _draw_container)
     # This event comes after the traceback, so the error itself is reported as it always is.
     shell.events.register("post_run_cell", _explain_failure)
     shell.register_magic_function(_watch_magic(shell), "cell", "watch")
@@ -32,18 +32,18 @@ def unload_ipython_extension(shell: Any) -> None:
 
     if shell not in _loaded:
         return
-    html = shell.display_formatter.formatters["text/html"]
-    html.pop(TensorDict, None)
+    bundles = shell.display_formatter.mimebundle_formatter
+    bundles.pop(TensorDict, None)
     if previous := _loaded.pop(shell):
-        html.for_type(TensorDict, previous)
+        bundles.for_type(TensorDict, previous)
     shell.events.unregister("post_run_cell", _explain_failure)
     shell.magics_manager.magics["cell"].pop("watch", None)
 
 
-def _draw_container(container: Any) -> str:
+def _draw_container(container: Any) -> dict[str, str]:
     from tdlearn.pictures import show
 
-    return show(container).html
+    return show(container)._repr_mimebundle_()
 
 
 def _explain_failure(result: ExecutionResult | None) -> None:

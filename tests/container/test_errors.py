@@ -35,6 +35,11 @@ def test_one_value_per_step_is_repeated_along_the_leading_dimensions():
     assert text.endswith("try value.expand((3, 4)).")
 
 
+def test_a_name_given_as_dim_says_how_to_get_its_number():
+    td = TensorDict({"x": torch.ones(2, 3)}, [2, 3], names=["env", "time"])
+    assert "td.names.index('time')" in message(lambda: td.mean("time"), TypeError)
+
+
 def test_a_shorter_batch_size_is_suggested():
     assert "batch_size=[3]" in message(
         lambda: TensorDict({"x": torch.ones(3, 5)}, [3, 4]), RuntimeError

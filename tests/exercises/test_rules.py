@@ -107,6 +107,12 @@ CASES = {
         [lambda x: (x[:, None] * x).sum(2)],
         [lambda x: x @ x.t(), lambda x: torch.einsum("ik,jk->ij", x, x)],
     ),
+    "without plain Python": (
+        rules.without("broadcast_shapes"),
+        lambda x: tuple(x.shape),
+        [lambda x: tuple(x.size())],
+        [lambda x: tuple(torch.broadcast_shapes(x.shape))],
+    ),
     "without a composite": (
         rules.without("flatten"),
         lambda x: x.flatten(),

@@ -101,5 +101,7 @@ def test_code_on_the_magic_line_is_refused(ran):
 def test_containers_are_pictures_only_while_loaded(ran):
     loaded, unloaded = (ran[name].outputs[0].data for name in ("container", "unloaded container"))
     assert "<img " in loaded["text/html"]
-    assert unloaded == {"text/plain": loaded["text/plain"]}
+    assert "[0. 0.]" in loaded["text/plain"]  # so nbval compares the values that are drawn
+    assert list(unloaded) == ["text/plain"]
+    assert unloaded["text/plain"].startswith("TensorDict(")
     assert ran["unloaded watch"].status == "error"

@@ -32,7 +32,10 @@ def _rewind(at: Failure) -> str | None:
 
 @rule(r"(?s)Weights only load failed.*Unsupported global: GLOBAL (\S+)")
 def not_only_weights(at: Failure, match: Match) -> Explanation:
-    held, better = f"an object of type `{match[1]}`", "Save tensors, numbers, lists and dicts."
+    held, better = (
+        f"an object that is rebuilt by calling `{match[1]}`",
+        "Save tensors, numbers, lists and dicts.",
+    )
     if match[1].startswith("numpy"):
         held, better = "NumPy data", "Convert arrays with `torch.from_numpy` before you save them."
     elif match[1].startswith("torch.nn"):

@@ -74,7 +74,9 @@ def lookup_out_of_range(at: Failure, _: Match) -> Explanation:
 
 
 @rule(r"too many indices for tensor of dimension ([1-9]\d*)")
-def too_many_indices(at: Failure, match: Match) -> Explanation:
+def too_many_indices(at: Failure, match: Match) -> Explanation | None:
+    if at.passed_through("tdlearn", "__getitem__"):
+        return None  # a container's own message says it better: the features are out of reach
     rank, parts = int(match[1]), _indices(at)
     advice = f"Use at most {rank} {'index' if rank == 1 else 'indices'}."
     texts = [part.text for part in parts]
