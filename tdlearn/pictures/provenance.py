@@ -97,7 +97,9 @@ class Painter:
     def _input_cell(self, traced: Traced, index: Index) -> Cell:
         assert traced.values is not None
         bit = traced.sets[index]
-        is_unused = not bit & self.used and not self.used & UNKNOWN
+        # A mask or an index is no source, but ghosting all of it would say that it was not read.
+        is_source = len(self.masks) == 1 or any(bit & m and self.used & m for m in self.masks)
+        is_unused = is_source and not bit & self.used and not self.used & UNKNOWN
         return Cell(
             traced.values.texts[index],
             (palette.PAPER,) if is_unused else self._fills(bit),

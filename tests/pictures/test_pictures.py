@@ -146,6 +146,12 @@ def test_awkward_traces_draw(inputs):
     assert len(trace_picture(traced._facts, live=True).svg) < 500_000
 
 
+def test_what_was_not_selected_is_ghosted_and_the_mask_is_not():
+    text = str(tl.trace(lambda x, keep: x[keep], torch.tensor([7, 8]), torch.tensor([False, True])))
+    assert "(7)" in text
+    assert "False  True" in text
+
+
 def test_users_text_stays_text():
     x = torch.ones(1, requires_grad=True)
     name = '<b>"&x</b>\\l'
