@@ -48,7 +48,7 @@ def untidy(root):
     notebook = h.inserting(
         notebook,
         3,
-        *("name = input()", "1 / 0", "exit()", "quit()", "def broken(:", "%matplotlib inline"),
+        *("name = input()", "1 / 0", "exit()", "quit()", "def broken(:", "%time 1"),
         f"!touch {root}/shell-ran",
         "%pip --version",
         "open('notes.txt', 'w').write('scratch')",
