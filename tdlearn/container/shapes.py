@@ -6,7 +6,7 @@ append each entry's feature dimensions, `x.shape[n:]`.
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Size, Tensor
@@ -133,7 +133,8 @@ class Shapes(Base):
         """One dimension, several, or None for all of them, counted from the left."""
         if dim is None:
             return list(range(self.ndim))
-        dims = [self._dim(d) for d in (dim if isinstance(dim, _SEVERAL) else [dim])]
+        is_several = isinstance(dim, Sequence) and not isinstance(dim, str)
+        dims = [self._dim(d) for d in cast(Sequence[int], dim if is_several else [dim])]
         return dims if self._batch_size else []
 
 

@@ -8,6 +8,9 @@ import ipywidgets as widgets
 
 from tdlearn.pictures import Picture
 
+# A slider's number gets 72 px by default, which leaves the slider itself too short to drag.
+_STYLE = "<style>.tdlearn-explorer .widget-hslider .widget-readout {min-width: 32px}</style>"
+
 
 class Panel(widgets.VBox):
     """A box of widgets that falls back on `.picture` wherever widgets do not run."""
@@ -26,7 +29,7 @@ class Explorer(Panel):
     ) -> None:
         self._draw, self._code, self._frame = draw, widgets.HTML(), widgets.HTML()
         self._frame.add_class("tdlearn-frame")
-        super().__init__([*controls, self._code, self._frame])
+        super().__init__([*controls, self._code, self._frame, widgets.HTML(_STYLE)])
         self.add_class("tdlearn-explorer")
         self.redraw()
         for control in _leaves(controls):
