@@ -14,6 +14,13 @@ from tdlearn.pictures.backward import step_picture
 _EXAMPLE = "x = torch.tensor([2., 3.], requires_grad=True); y = x * x; loss = (y + x).sum(); "
 
 
+def _gradient_argument(gradient: torch.Tensor | None) -> str:
+    if gradient is None:
+        return ""
+    can_spell = gradient.numel() <= 8 and not gradient.is_meta and gradient.isfinite().all()
+    return f", torch.tensor({gradient.tolist()})" if can_spell else ", gradient"
+
+
 def backward(
     output: torch.Tensor | None = None, gradient: torch.Tensor | None = None, **named: Any
 ) -> Explorer:
@@ -38,7 +45,7 @@ def backward(
 
     def draw() -> tuple[Picture, str]:
         back.disabled, onward.disabled = number.value == 1, number.value == len(steps)
-        root, start = graph.output_name or "output", "" if gradient is None else ", gradient"
+        root, start = graph.output_name or "output", _gradient_argument(gradient)
         name = graph.nodes[steps[number.value - 1].node].name.partition(",")[0]
         code = f"{root}.backward({start[2:]})"
         if name and name != root:  # the line that gives the gradient arriving at this step

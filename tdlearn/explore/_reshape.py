@@ -7,7 +7,7 @@ import torch
 
 from tdlearn.analysis.provenance import record
 from tdlearn.explore.inputs import arguments, counting, orders, own_tensor, shapes_like, traceable
-from tdlearn.explore.panel import Explorer, line, menu
+from tdlearn.explore.panel import Explorer, line, menu, menu_slider
 from tdlearn.pictures import Picture, kit
 from tdlearn.pictures.kit import Box
 from tdlearn.pictures.provenance import Painter
@@ -21,7 +21,9 @@ def reshape(x: Any = None) -> Explorer:
     traceable(tensor)
     order = menu("permute", [(str(choice), choice) for choice in orders(tensor.ndim)])
     order.index = min(1, len(order.options) - 1)
-    shape = menu("new shape", [(str(choice), choice) for choice in shapes_like(tensor.shape)])
+    shape = menu_slider(
+        "new shape", [(str(choice), choice) for choice in shapes_like(tensor.shape)]
+    )
 
     def card(heading: str, fn: Callable[[torch.Tensor], torch.Tensor]) -> Box:
         _, facts = record(fn, [tensor])

@@ -80,6 +80,10 @@ def menu(label: str, options: Sequence[Any], width: int = 270) -> widgets.Dropdo
     return widgets.Dropdown(options=options, description=label, **_sized(width))
 
 
+def menu_slider(label: str, options: Sequence[Any]) -> widgets.SelectionSlider:
+    return widgets.SelectionSlider(options=options, description=label, **_sized(400))
+
+
 def _sized(width: int) -> dict[str, Any]:
     layout = {"width": f"{width}px", "margin": "2px 24px 2px 2px"}
     return {"layout": layout, "style": {"description_width": "initial"}}

@@ -49,7 +49,7 @@ def _walk(tensor: torch.Tensor, seam: int) -> Box:
     for flat, (before, after) in zip(flats[1:], itertools.pairwise(positions), strict=True):
         is_uneven = bool(seam) and flat % seam == 0
         ink = palette.WRONG if is_uneven else palette.MUTED
-        label = kit.text(f"{after - before:+}{'!' * is_uneven}", 11, ink, bold=is_uneven)
+        label = kit.text(f"{after - before:+}{'✗' * is_uneven}", 11, ink, bold=is_uneven)
         step = kit.column([label, kit.arrow(max(20, label.width), ink=ink)], 0, "middle")
         steps.append(kit.pad(step, y=3))
     walk = [box for pair in itertools.zip_longest(parts, steps) for box in pair if box]

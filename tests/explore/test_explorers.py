@@ -33,7 +33,7 @@ def wander(explorer, steps):
     ]
     for _ in range(steps if controls else 0):
         chosen = rng.choice(controls)
-        if isinstance(chosen, widgets.Dropdown):
+        if isinstance(chosen, widgets.Dropdown | widgets.SelectionSlider):
             chosen.index = rng.randrange(len(chosen.options))
         elif isinstance(chosen, widgets.Checkbox):
             chosen.value = not chosen.value
@@ -115,6 +115,12 @@ def test_backward_steps_both_ways_and_its_line_gives_the_gradient_drawn():
     assert "=   5. 7." in str(explorer.picture)
     control(explorer, "Back").click()
     assert "MulBackward0 y (2,) (now)" in str(explorer.picture)
+
+
+def test_backward_spells_out_the_starting_gradient():
+    y = torch.ones(2, requires_grad=True) * 2
+    explorer = tl.explore.backward(y, torch.tensor([10.0, 0.0]), y=y)
+    assert explorer.code == "y.backward(torch.tensor([10.0, 0.0]))"
 
 
 @pytest.mark.parametrize("name", tl.explore.__all__)
