@@ -294,11 +294,14 @@ def _shuffled(td: TensorDict) -> TensorDict:
     return td[torch.randperm(len(td))]
 
 
-def _look_at_minibatches(minibatches: Any, td: TensorDict, size: int) -> dict[str, Any]:
-    pieces = list(minibatches(td, size))
+def _look_at_minibatches(minibatches: Any, td: TensorDict, size: int) -> dict[str, Any] | None:
+    if (result := minibatches(td, size)) is None:
+        return None
+    pieces = list(result)
     seen: dict[str, Any] = {"the batch sizes": [tuple(piece.batch_size) for piece in pieces]}
     records = TensorDict.cat([piece.reshape(-1) for piece in pieces])
-    seen["the records, sorted by id"] = records[records["id"].argsort()]
+    seen["every record appears once"] = records["id"].sort().values.equal(td["id"].flatten())
+    seen["sorted_records"] = records[records["id"].argsort()]
     # A few records can land in order by luck, so this looks at several calls.
     orders = {
         tuple(torch.cat([piece["id"].flatten() for piece in minibatches(td, size)]).tolist())

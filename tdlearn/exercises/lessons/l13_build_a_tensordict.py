@@ -132,14 +132,16 @@ def _as_mini(mini: Any, td: TensorDict) -> Any:
 
 
 def _facts(td: Any, name: str = "result") -> dict[str, Any]:
-    if td is None:
-        raise TypeError("the function returns None instead of a Mini. Is a `return` missing?")
-    entries = td.to_dict() if isinstance(td, TensorDict) else dict(td.entries)
-    return {f"{name}.batch_size": tuple(td.batch_size), f"{name}.entries": entries}
+    entries = td.to_dict() if isinstance(td, TensorDict) else getattr(td, "entries", None)
+    return {
+        f"type({name}).__name__": type(td).__name__ if entries is None else "Mini",
+        f"{name}.batch_size": tuple(getattr(td, "batch_size", ())),
+        f"{name}.entries": entries,
+    }
 
 
 def _views(made: Any, source: Any) -> bool:
-    return all(share_memory(entry, source.entries) for entry in made.entries.values())
+    return all(share_memory(x, source.entries) for x in getattr(made, "entries", {}).values())
 
 
 def _paired(answer: Any) -> Any:
@@ -334,6 +336,13 @@ build(
             "negative dim passed on",
             lambda tds, dim: _cat_by_torch(tds, dim, translate=False),
             "With a negative `dim`, an entry is joined along its features. Count from the left.",
+        ),
+        Mistake(
+            "neither keys nor dim seen to",
+            lambda tds, dim: (
+                {_REFUSED: False} if _keys_differ(tds) else _cat_by_torch(tds, dim, translate=False)
+            ),
+            "Two things are missing: comparing the keys, and counting `dim` from the left.",
         ),
         Mistake(
             "keys not compared",
