@@ -57,13 +57,19 @@ def test_errors_are_meant_and_outputs_hold_no_warning_path_or_address(path):
         assert ("error" in kinds) == ("raises-exception" in tags)
         for output in cell.outputs:
             assert output.get("name") != "stderr"
-            text = output.get("text") or output.get("evalue") or output.get("data", {}).get("text/plain", "")
+            text = (
+                output.get("text")
+                or output.get("evalue")
+                or output.get("data", {}).get("text/plain", "")
+            )
             assert not re.search(r"0x[0-9a-f]{8}|/(tmp|home|Users|root)/|site-packages", text)
 
 
 @each(EVERYTHING)
 def test_links_lead_to_files_that_a_learner_has(path):
-    stored = [o.get("data", {}).get("text/html", "") for c in cells(path, "code") for o in c.outputs]
+    stored = [
+        o.get("data", {}).get("text/html", "") for c in cells(path, "code") for o in c.outputs
+    ]
     for link in [*links(path), *re.findall(r'href="([^"]+)"', "".join(stored))]:
         if not link.startswith("https://"):
             target = (path.parent / link).resolve()
@@ -100,7 +106,9 @@ def test_running_again_changes_nothing_and_nbval_fails_when_a_picture_changes(tm
         ]
 
     path = tmp_path / "pictures.ipynb"
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, notebook_with(2))))
+    notebook = nbformat.v4.new_notebook(
+        cells=list(map(nbformat.v4.new_code_cell, notebook_with(2)))
+    )
     nbformat.write(notebook, path)
     assert run_notebooks.run(path)
     assert not run_notebooks.run(path)
