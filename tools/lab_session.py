@@ -22,6 +22,9 @@ _SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},  # every cell is in the page
     "docmanager-extension/plugin": {"autosave": False},
 }
+_KERNEL_IS_IDLE = (
+    "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+)
 _QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -96,10 +99,7 @@ class Notebook:
         workspace = f"/lab/workspaces/{secrets.token_hex(4)}/tree/{quote(path)}"
         with contextlib.closing(page):
             page.goto(address.replace("/?", f"{workspace}?"))
-            page.wait_for_function(
-                "window.jupyterapp?.shell.currentWidget?.sessionContext"
-                "?.session?.kernel?.status === 'idle'"
-            )
+            page.wait_for_function(_KERNEL_IS_IDLE)
             page.locator("#jupyterlab-splash").wait_for(state="detached")
             yield cls(page)
             page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
@@ -112,8 +112,9 @@ class Notebook:
         self.command("notebook:run-all-cells")
         self.page.wait_for_function(
             "![...document.querySelectorAll('.jp-InputPrompt')]."
-            "some(prompt => prompt.innerText.includes('*'))"
+            "some(prompt => prompt.textContent.includes('*'))"
         )
+        self.page.wait_for_function(_KERNEL_IS_IDLE)
         self.page.get_by_text("Loading widget...").first.wait_for(state="detached")
 
     def set_theme(self, theme: str) -> None:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from types import TracebackType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,6 +11,9 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.display import display
 
 from tdlearn.mistakes import explain, watch
+
+_CONTAINERS = ("tdlearn.container", "tdlearn.named")
+_REFUSALS = (LookupError, RuntimeError, TypeError, ValueError)
 
 # For each shell, the printer for containers that was there before loading.
 _loaded: WeakKeyDictionary[InteractiveShell, Callable[..., Any] | None] = WeakKeyDictionary()
@@ -24,6 +28,8 @@ def load_ipython_extension(shell: Any) -> None:
     _loaded[shell] = bundles.for_type(TensorDict, _draw_container)
     # This event comes after the traceback, so the error itself is reported as it always is.
     shell.events.register("post_run_cell", _explain_failure)
+    if not shell.custom_exceptions:  # there is room for one handler, and another's comes first
+        shell.set_custom_exc(_REFUSALS, _show_without_own_frames)
     shell.register_magic_function(_watch_magic(shell), "cell", "watch")
 
 
@@ -37,6 +43,8 @@ def unload_ipython_extension(shell: Any) -> None:
     if previous := _loaded.pop(shell):
         bundles.for_type(TensorDict, previous)
     shell.events.unregister("post_run_cell", _explain_failure)
+    if shell.custom_exceptions is _REFUSALS:
+        shell.set_custom_exc((), None)
     shell.magics_manager.magics["cell"].pop("watch", None)
 
 
@@ -44,6 +52,21 @@ def _draw_container(container: Any) -> dict[str, str]:
     from tdlearn.pictures import show
 
     return show(container)._repr_mimebundle_()
+
+
+def _show_without_own_frames(
+    shell: Any, kind: type, error: Exception, traceback: TracebackType, tb_offset: int | None = None
+) -> None:
+    """Like torch's refusals, a container's end at the learner's line and not in its own source."""
+    steps = [traceback]
+    while steps[-1].tb_next:
+        steps.append(steps[-1].tb_next)
+    while steps[-1].tb_frame.f_globals.get("__name__", "").startswith(_CONTAINERS):
+        steps.pop()
+    shorter = None
+    for step in reversed(steps):  # a copy, since `explain` reads the whole traceback
+        shorter = TracebackType(shorter, step.tb_frame, step.tb_lasti, step.tb_lineno)
+    shell.showtraceback((kind, error, shorter), tb_offset=tb_offset, running_compiled_code=True)
 
 
 def _explain_failure(result: ExecutionResult | None) -> None:

@@ -21,10 +21,12 @@ CELLS = {
     "watch options": "%%watch x = 1\npass",
     "after watch": WRONG,
     "container": CONTAINER,
+    "refused": f"{CONTAINER}['reward'] = torch.zeros(4)",
     "twice": f"import tdlearn\ntdlearn.load_ipython_extension(get_ipython())\n{FAILS}",
     "reload": f"%reload_ext tdlearn\n{FAILS}",
     "unload": f"%unload_ext tdlearn\n{FAILS}",
     "unloaded container": CONTAINER,
+    "unloaded refused": f"{CONTAINER}['reward'] = torch.zeros(4)",
     "unloaded watch": "%%watch\npass",
 }
 
@@ -96,6 +98,15 @@ def test_an_error_in_a_watched_cell_is_still_an_error(ran):
 def test_code_on_the_magic_line_is_refused(ran):
     assert ran["watch options"].status == "error"
     assert "takes no options" in ran["watch options"].outputs[0].text
+
+
+def test_a_containers_refusal_ends_at_the_learners_line(ran):
+    loaded, unloaded = (ran[name].outputs[0] for name in ("refused", "unloaded refused"))
+    assert ran["refused"].status == "error"
+    assert loaded.evalue == unloaded.evalue
+    assert "zeros" in "".join(loaded.traceback)
+    assert "base.py" not in "".join(loaded.traceback)
+    assert "base.py" in "".join(unloaded.traceback)
 
 
 def test_containers_are_pictures_only_while_loaded(ran):
