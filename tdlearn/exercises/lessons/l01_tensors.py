@@ -405,5 +405,17 @@ write(
             lambda number, low, high: max(low, min(number, high)),
             "That is what `clamp` does. Overflow goes round to the other end.",
         ),
+        Mistake(
+            "shifted only back",
+            lambda number, low, high: number % (high - low + 1) + low,
+            "`low` is added after the `%`, but was never taken off before it.",
+        ),
+        Mistake(
+            "one turn only",
+            lambda number, low, high: (
+                number + (high - low + 1) * ((number < low) - (number > high))
+            ),
+            "That goes round once, and the number may be many turns away. `%` takes them all off.",
+        ),
     ],
 )

@@ -106,7 +106,7 @@ predict(
     why="A mask over both dimensions gives one dimension, with a place for each `True`.",
     mistakes=[
         Mistake("shape kept", (3, 4), "That is the mask's shape. The `False` places are left out."),
-        Mistake("rows kept", (2, 2), "These four happen to form a block. Most masks' do not."),
+        Mistake("rows kept", (2, 2), "These four form a block, but only by chance."),
     ],
 )
 
@@ -367,6 +367,11 @@ write(
             lambda people, low, high: people[(people[:, 0] >= low) | (people[:, 0] <= high)],
             "Everyone is in the result. A row has to pass both tests.",
         ),
+        Mistake(
+            "comparisons chained",
+            lambda people, low, high: people[low <= people[:, 0] <= high],
+            "Join the two comparisons with `&`, and give each its own parentheses.",
+        ),
     ],
 )
 
@@ -397,6 +402,11 @@ write(
             "columns used as rows",
             lambda scores, right: scores[right],
             "A lone index tensor picks whole rows. `right` holds columns, so it comes second.",
+        ),
+        Mistake(
+            "rows and columns swapped",
+            lambda scores, right: scores[right, torch.arange(len(right))],
+            "The first index tensor has the rows. `right` holds columns, so swap the two.",
         ),
     ],
 )

@@ -309,6 +309,11 @@ write(
             lambda batch: _less_mean(batch, (0, 3)),
             "Name the dimensions that should disappear, and not those that you want a mean for.",
         ),
+        Mistake(
+            "channels averaged",
+            lambda batch: _less_mean(batch, (3,)),
+            "That takes one mean for each pixel. A channel's mean runs over rows and columns.",
+        ),
     ],
 )
 
@@ -413,6 +418,13 @@ write(
             "indices returned",
             lambda image, palette: _distances(image, palette).argmin(-1),
             "Those are the right indices. Now look the colours up in `palette`.",
+        ),
+        Mistake(
+            "differences not squared",
+            lambda image, palette: palette[
+                (image[:, :, None].long() - palette).abs().sum(-1).argmin(-1)
+            ],
+            "Adding up the sizes of the differences can pick another colour. Square them.",
         ),
     ],
 )

@@ -188,6 +188,11 @@ write(
             lambda tensor: _unnamed(tensor).refine_names(*CHANNELS_FIRST, ...),
             "That names the first three dimensions. The unnamed ones belong in front.",
         ),
+        Mistake(
+            "dots given to NamedTensor",
+            lambda tensor: NamedTensor(tensor, [..., *CHANNELS_FIRST]),  # type: ignore[list-item]
+            "`refine_names` takes `...`, but `NamedTensor` wants a name or `None` each time.",
+        ),
     ],
 )
 

@@ -10,7 +10,6 @@ from torch import Tensor
 from tdlearn.exercises.authoring import (
     Mistake,
     build,
-    no_loop,
     numbered,
     predict,
     repair,
@@ -123,7 +122,7 @@ predict(
     "number",
     lambda: torch.zeros(6, 8)[2:, 3::2].storage_offset(),
     hints=["Which element of `x` comes first in the slice?", "It is `x[2, 3]`."],
-    why="Each slice adds `start * stride`: 2 × 8 + 3 × 1. The step leaves the first element.",
+    why="Each slice adds `start * stride`: 2 × 8 + 3 × 1. The step moves only later elements.",
     mistakes=[
         Mistake("step in the offset", 22, "The step only matters from the second element on."),
         Mistake("starts added up", 5, "Starting two rows down passes two whole rows of 8."),
@@ -152,7 +151,11 @@ predict(
     mistakes=[
         Mistake("strides swapped", [[12, 13, 14], [15, 16, 17]], "The first stride is for rows."),
         Mistake("offset ignored", [[10, 13, 16], [11, 14, 17]], "Start at position 2."),
-        Mistake("positions as values", [[2, 5, 8], [3, 6, 9]], "Now read what lies there."),
+        Mistake(
+            "positions as values",
+            [[2, 5, 8], [3, 6, 9]],
+            "Those are positions. Read what lies there.",
+        ),
     ],
 )
 
@@ -163,6 +166,7 @@ def _matrices() -> list[Tensor]:
         numbered(3, 4, start=1),
         numbered(4, 4, start=1)[1:, 1:],
         numbered(5, 3, start=1)[::2],
+        numbered(3, 6, start=1)[:, ::2],
         numbered(3, 1, start=1),
     ]
 
@@ -174,7 +178,7 @@ repair(
     cases=_matrices,
     hints=[
         "Where does `points - ...` put its result?",
-        "Use an operation that writes into the storage that `points` already has.",
+        "`points = ...` only moves the name. Write into the storage that `points` already has.",
     ],
     why="`-=` and `sub_` write into the caller's storage. Plain `-` makes a new one.",
     mistakes=[
@@ -219,8 +223,17 @@ write(
             lambda x: x[torch.arange(min(x.shape)), torch.arange(min(x.shape))],
             "Index tensors find the right numbers, but they always copy them.",
         ),
+        Mistake(
+            "step across taken as 1",
+            lambda x: x.as_strided((min(x.shape),), (x.stride(0) + 1,)),
+            "One column across is not always one position. In `x[:, ::2]` it is two.",
+        ),
     ],
 )
+
+
+def _at_offset(view: Tensor, offset: Any) -> Tensor:
+    return view.as_strided(view.shape, view.stride(), offset)
 
 
 def _window_count(signal: Tensor, width: int, hop: int) -> int:
@@ -238,7 +251,7 @@ write(
         (numbered(4), 4, 1),
         (numbered(6, 2)[:, 1], 2, 2),
     ],
-    rules=[returns_view, no_loop, without("unfold")],
+    rules=[returns_view, without("unfold")],
     hints=[
         "One step along a window moves one element of `signal`. One step to the next moves `hop`.",
         "One element of `signal` is `signal.stride(0)` positions, which is not always 1.",
@@ -256,48 +269,59 @@ write(
             lambda signal, width, hop: signal.unfold(0, width, hop)[:-1],
             "One window is missing: count the first, and then one for each hop that still fits.",
         ),
+        Mistake(
+            "offset taken as 0",
+            lambda s, width, hop: _at_offset(s.unfold(0, width, hop), 0),
+            "The strides are right, but `signal` may start later than its storage does.",
+        ),
+        Mistake(
+            "signal taken as a whole storage",
+            lambda s, width, hop: s.as_strided((_window_count(s, width, hop), width), (hop, 1), 0),
+            "`signal` may be a slice, so start from its own stride and its own offset.",
+        ),
     ],
 )
 
 
-# The staged build. Each case is a view of 100, 101, ..., which the probe rebuilds on a list.
+# The staged build. Each case is a size, a stride and an offset, so that feedback shows all three.
+
+Numbers = tuple[int, ...]
 
 
-def _views() -> list[Tensor]:
-    storage = torch.arange(100, 124)
+def _layouts() -> list[tuple[Numbers, Numbers, int]]:
     return [
-        storage.as_strided(size, stride, offset)
-        for size, stride, offset in [
-            ((2, 2), (2, 1), 0),
-            ((3, 2), (1, 4), 2),
-            ((2, 3), (0, 2), 5),
-            ((2, 3, 2), (12, 4, 2), 1),
-            ((5,), (3,), 4),
-        ]
+        ((2, 2), (2, 1), 0),
+        ((3, 2), (1, 4), 2),
+        ((2, 3), (0, 2), 5),
+        ((2, 3, 2), (12, 4, 2), 1),
+        ((5,), (3,), 4),
     ]
 
 
-def _on_a_list(strided: Any, view: Tensor) -> Any:
-    return strided(list(range(100, 124)), tuple(view.shape), view.stride(), view.storage_offset())
+def _view(size: Numbers, stride: Numbers, offset: int) -> Tensor:
+    return torch.arange(100, 200).as_strided(size, stride, offset)  # room for wrong offsets
 
 
-def _every_element(get: Callable[[tuple[int, ...]], Any], view: Tensor) -> dict[str, Any]:
-    indices = itertools.product(*map(range, view.shape))
-    return {f"a.get({index})": get(index) for index in indices}
+def _on_a_list(strided: Any, size: Numbers, stride: Numbers, offset: int) -> Any:
+    return strided(list(range(100, 124)), size, stride, offset)
 
 
-def _read_and_write(strided: Any, view: Tensor) -> dict[str, Any]:
-    array = _on_a_list(strided, view)
-    seen = _every_element(array.get, view)
-    array.set(tuple(size - 1 for size in view.shape), -1)
+def _every_element(get: Callable[[Numbers], Any], size: Numbers) -> dict[str, Any]:
+    return {f"a.get({index})": get(index) for index in itertools.product(*map(range, size))}
+
+
+def _read_and_write(strided: Any, size: Numbers, stride: Numbers, offset: int) -> dict[str, Any]:
+    array = _on_a_list(strided, size, stride, offset)
+    seen = _every_element(array.get, size)
+    array.set(tuple(length - 1 for length in size), -1)
     return seen | {"a.data after setting the last element to -1": array.data}
 
 
-def _read_and_written(view: Tensor) -> dict[str, Any]:
-    storage = torch.arange(100, 124)
-    own = storage.as_strided(view.shape, view.stride(), view.storage_offset())
-    own[(-1,) * own.ndim] = -1
-    seen = _every_element(lambda index: view[index].item(), view)
+def _read_and_written(size: Numbers, stride: Numbers, offset: int) -> dict[str, Any]:
+    view = _view(size, stride, offset)
+    seen = _every_element(lambda index: view[index].item(), size)
+    view[(-1,) * view.ndim] = -1
+    storage = view.as_strided((24,), (1,), 0)
     return seen | {"a.data after setting the last element to -1": storage.tolist()}
 
 
@@ -305,7 +329,7 @@ build(
     "05.strided_get",
     _read_and_written,
     probe=_read_and_write,
-    cases=_views,
+    cases=_layouts,
     points=2,
     hints=[
         "`position` is the address formula: the offset, plus one term for each dimension.",
@@ -315,15 +339,18 @@ build(
     mistakes=[
         Mistake(
             "offset ignored",
-            lambda view: _read_and_written(view.as_strided(view.shape, view.stride(), 0)),
+            lambda size, stride, offset: _read_and_written(size, stride, 0),
             "Every position is short by the offset. The formula starts from it.",
         )
     ],
 )
 
 
-def _facts(label: str, size: Any, stride: Any, offset: int, is_shared: bool) -> dict[str, Any]:
+def _facts(
+    label: str, size: Any, stride: Any, offset: int, is_shared: bool, is_kept: bool
+) -> dict[str, Any]:
     return {
+        f"{label} leaves a as it was": is_kept,
         f"{label}.size": tuple(size),
         f"{label}.stride": tuple(stride),
         f"{label}.offset": offset,
@@ -332,25 +359,31 @@ def _facts(label: str, size: Any, stride: Any, offset: int, is_shared: bool) -> 
 
 
 def _stage(
-    name: str, calls: Callable[[Tensor], list[tuple[int, ...]]]
+    name: str, calls: Callable[[Numbers], list[Numbers]]
 ) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """A probe for the learner's function, and a way to expect what a torch function gives."""
 
-    def probe(answer: Any, view: Tensor) -> dict[str, Any]:
+    def label(call: Numbers) -> str:
+        return f"{name}(a, {', '.join(map(str, call))})"
+
+    def probe(answer: Any, size: Numbers, stride: Numbers, offset: int) -> dict[str, Any]:
         strided, function = answer
-        array, seen = _on_a_list(strided, view), dict[str, Any]()
-        for call in calls(view):
-            made = function(array, *call)
-            label = f"{name}{('a', *call)}".replace("'", "")
-            seen |= _facts(label, made.size, made.stride, made.offset, made.data is array.data)
+        seen: dict[str, Any] = {}
+        for call in calls(size):
+            a = _on_a_list(strided, size, stride, offset)
+            made = function(a, *call)
+            is_kept = (tuple(a.size), tuple(a.stride), a.offset) == (size, stride, offset)
+            is_shared = made.data is a.data
+            seen |= _facts(label(call), made.size, made.stride, made.offset, is_shared, is_kept)
         return seen
 
-    def expecting(function: Callable[..., Tensor]) -> Callable[[Tensor], dict[str, Any]]:
-        def reference(view: Tensor) -> dict[str, Any]:
+    def expecting(function: Callable[..., Tensor]) -> Callable[..., dict[str, Any]]:
+        def reference(size: Numbers, stride: Numbers, offset: int) -> dict[str, Any]:
             seen: dict[str, Any] = {}
-            for call in calls(view):
-                made, label = function(view, *call), f"{name}{('a', *call)}".replace("'", "")
-                seen |= _facts(label, made.shape, made.stride(), int(made.storage_offset()), True)
+            for call in calls(size):
+                made = function(_view(size, stride, offset), *call)
+                start = int(made.storage_offset())
+                seen |= _facts(label(call), made.shape, made.stride(), start, True, True)
             return seen
 
         return reference
@@ -358,16 +391,16 @@ def _stage(
     return probe, expecting
 
 
-def _at_offset(view: Tensor, offset: Any) -> Tensor:
-    return view.as_strided(view.shape, view.stride(), offset)
+def _places(size: Numbers) -> list[Numbers]:
+    return [(dim, k) for dim, length in enumerate(size) for k in range(length)]
 
 
-_probe, _expecting = _stage("select", lambda view: [(dim, 1) for dim in range(view.ndim)])
+_probe, _expecting = _stage("select", _places)
 build(
     "05.strided_select",
     _expecting(torch.select),
     probe=_probe,
-    cases=_views,
+    cases=_layouts,
     points=2,
     hints=[
         "Fix one index of the address formula at `k`. Its term becomes a constant.",
@@ -386,13 +419,21 @@ build(
             _expecting(lambda x, dim, k: _at_offset(x.select(dim, k), x.storage_offset() + k)),
             "`k` steps along a dimension are `k * stride` positions.",
         ),
+        Mistake(
+            "index left out",
+            _expecting(lambda x, dim, k: x.select(dim, 1)),
+            "That always takes one step along the dimension. Take `k` of them.",
+        ),
     ],
 )
 
 
-def _slices(view: Tensor) -> list[tuple[int, ...]]:
-    spans = [(dim, size) for dim, size in enumerate(view.shape)]
-    return [(dim, start, size, step) for dim, size in spans for start, step in [(1, 1), (0, 2)]]
+def _slices(size: Numbers) -> list[Numbers]:
+    return [
+        (dim, *span)
+        for dim, length in enumerate(size)
+        for span in [(1, length, 1), (0, length, 2), (1, length, 2), (0, length - 1, 1)]
+    ]
 
 
 def _sliced(x: Tensor, dim: int, start: int, stop: int, step: int) -> Tensor:
@@ -404,12 +445,17 @@ def _step_left_out_of_the_stride(x: Tensor, *where: int) -> Tensor:
     return made.as_strided(made.shape, x.stride())
 
 
+def _offset_from_the_new_stride(x: Tensor, dim: int, start: int, stop: int, step: int) -> Tensor:
+    made = _sliced(x, dim, start, stop, step)
+    return _at_offset(made, x.storage_offset() + start * made.stride(dim))
+
+
 _probe, _expecting = _stage("cut", _slices)
 build(
     "05.strided_cut",
     _expecting(_sliced),
     probe=_probe,
-    cases=_views,
+    cases=_layouts,
     points=3,
     hints=[
         "All three facts change: the offset, one stride and one size.",
@@ -430,6 +476,16 @@ build(
                 lambda x, d, a, b, step: _sliced(x, d, a, b, step).narrow(d, 0, (b - a) // step)
             ),
             "`0:3:2` has two elements, 0 and 2. Dividing and rounding down loses the last.",
+        ),
+        Mistake(
+            "offset from the new stride",
+            _expecting(_offset_from_the_new_stride),
+            "`start` counts places of `a`, so the offset needs the stride from before the step.",
+        ),
+        Mistake(
+            "stop ignored",
+            _expecting(lambda x, d, a, b, step: _sliced(x, d, a, x.shape[d], step)),
+            "The slice runs on to the end of the dimension. It has to end before `stop`.",
         ),
     ],
 )

@@ -286,6 +286,11 @@ write(
             lambda size, stride: stride[-1] == 1,
             "A last stride of 1 means no jumps within a row. There may still be one between rows.",
         ),
+        Mistake(
+            "any even step accepted",
+            lambda size, stride: _flattens_as_a_view(torch.empty_strided(size, stride)),
+            "Even steps are enough for `view`. To be contiguous, each must be one position.",
+        ),
     ],
 )
 
@@ -395,6 +400,11 @@ write(
             "made contiguous first",
             lambda image, k: tiles(image.contiguous(), k),
             "A crop or a transpose gets copied on the way. `view` can split it as it is.",
+        ),
+        Mistake(
+            "split in the wrong order",
+            lambda x, k: x.view(k, len(x) // k, k, -1).permute(1, 3, 0, 2),
+            "Neighbouring pixels belong to one tile, so `k` comes second in each split.",
         ),
     ],
 )

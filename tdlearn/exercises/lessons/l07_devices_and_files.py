@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import h5py
@@ -262,7 +263,11 @@ repair(
     "shorthand that takes both from `image`.",
     mistakes=[
         Mistake("dtype forgotten", _bordering("device"), "The device is right. Now the dtype."),
-        Mistake("device forgotten", _bordering("dtype"), "The dtype is right. Now the device."),
+        Mistake(
+            "device forgotten",
+            _bordering("dtype"),
+            "The zeros are still made on the CPU. Make them where `image` is, from the start.",
+        ),
     ],
 )
 
@@ -309,7 +314,8 @@ write(
 
 def _unpack(pack: Callable[[Tensor], bytes], x: Tensor) -> dict[str, Any]:
     loaded = torch.load(io.BytesIO(pack(x)))
-    return {"the loaded tensor": loaded, "the count of numbers saved": _stored_numbers(loaded)}
+    count = _stored_numbers(loaded) if isinstance(loaded, Tensor) else None
+    return {"the loaded tensor": loaded, "the count of numbers saved": count}
 
 
 repair(
@@ -325,7 +331,12 @@ repair(
             "contiguous taken as a copy",
             lambda x: _packed(x.contiguous()),
             "That helps for a column. A run of rows is contiguous already, and is not copied.",
-        )
+        ),
+        Mistake(
+            "saved as a list",
+            lambda x: _packed(x.tolist()),
+            "Nothing extra is saved, but the file has to hold a tensor.",
+        ),
     ],
 )
 
@@ -450,6 +461,13 @@ write(
             "everything read at once",
             lambda dataset, limit: torch.from_numpy(dataset[:]).double().mean(0),
             "The means are right, but the whole dataset was in memory at once.",
+        ),
+        Mistake(
+            "total kept in the small dtype",
+            lambda dataset, limit: (
+                reduce(torch.add, map(torch.tensor, dataset)).double() / len(dataset)
+            ),
+            "The total wraps around in `uint8`. Convert each piece before you add it.",
         ),
     ],
 )
