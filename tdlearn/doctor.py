@@ -23,8 +23,8 @@ class Finding:
 
     def __str__(self) -> str:
         status = "ok" if not self.remedy else "optional" if self.optional else "MISSING"
-        line = f"{status:9}{self.subject:13}{self.detail}"
-        return f"{line}\n{'':22}{self.remedy}" if self.remedy else line
+        line = f"{status:9}{self.subject:16}{self.detail}"
+        return f"{line}\n{'':25}{self.remedy}" if self.remedy else line
 
 
 def examine() -> Iterator[Finding]:

@@ -9,7 +9,7 @@ import torch
 from torch import Size, Tensor
 
 from tdlearn.container.convert import is_number
-from tdlearn.container.names import Name, Names, checked, refined, renamed, unified
+from tdlearn.container.names import Name, Names, checked, one_by_one, refined, renamed, unified
 
 Dims = str | int | Sequence[str | int] | None
 
@@ -90,6 +90,7 @@ class NamedTensor:
 
         One `...` stands for the dimensions that are not mentioned, in their present order.
         """
+        one_by_one(names)
         if None in names:
             raise RuntimeError(
                 f"Cannot align to {names}: name every dimension with refine_names()."

@@ -42,6 +42,12 @@ def test_align_to_is_a_permuted_view(image, order):
     assert aligned.tensor.data_ptr() == image.tensor.data_ptr()
 
 
+@pytest.mark.parametrize("method", ["align_to", "rename", "refine_names"])
+def test_a_list_of_names_is_told_to_be_unpacked(image, method):
+    with pytest.raises(TypeError, match="one by one"):
+        getattr(image, method)(list(image.names))
+
+
 def test_align_to_with_an_ellipsis(image):
     aligned = image.rename(rows=None).align_to("columns", ..., "new")
     assert aligned.names == ("columns", "channels", None, "new")

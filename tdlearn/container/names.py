@@ -22,6 +22,11 @@ def checked(names: Iterable[Name], ndim: int) -> Names:
     return names
 
 
+def one_by_one(names: Sequence[object]) -> None:
+    if len(names) == 1 and isinstance(names[0], list | tuple):
+        raise TypeError(f"Pass the names one by one, or with a star: *{names[0]!r}.")
+
+
 def renamed(old: Names, names: Sequence[Name | EllipsisType], changes: Mapping[str, Name]) -> Names:
     """The result of `rename(*names, **changes)`."""
     if names and changes:
@@ -90,6 +95,7 @@ def on_first(n: int, relabel: Relabel | None) -> Relabel | None:
 
 def _spelt_out(names: Sequence[Name | EllipsisType], old: Names) -> Names:
     """Replace a `...` with the old names that it stands for."""
+    one_by_one(names)
     full: list = list(names)
     if ... in full:
         at = full.index(...)

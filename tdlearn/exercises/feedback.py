@@ -51,7 +51,8 @@ class Feedback:
         evidence += markup.figure(self.picture)
         if not self.attempted:
             line = f"{title} {markup.inline(self.message)}"
-            if evidence:
+            if evidence:  # a repair, perhaps attempted, that behaves as it did before
+                evidence += markup.paragraphs(self._way_on)
                 line += f"<details><summary>See how it fails</summary>{evidence}</details>"
             return f'<div style="opacity:0.75">{line}</div>'
         body = f"<b>{title}</b>{markup.paragraphs(self.message)}{evidence}"

@@ -95,7 +95,8 @@ def describe(value: Any, depth: int = 4) -> str:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float):
-        return repr(float(f"{value:.6g}"))
+        is_large = 1e4 <= abs(value) < 1e16  # six digits would make two timestamps look alike
+        return repr(round(value, 2) if is_large else float(f"{value:.6g}"))
     if isinstance(value, int) and value.bit_length() > 256:
         return "a huge int"
     if isinstance(value, numbers.Number | str | slice | range | torch.dtype | torch.device | None):

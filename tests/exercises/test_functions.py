@@ -9,6 +9,7 @@ import torch
 from tdlearn import NamedTensor, TensorDict
 from tdlearn.exercises import check
 from tdlearn.exercises.authoring import Mistake, build, numbered, repair, write
+from tdlearn.exercises.values import describe
 
 
 def cases():
@@ -179,6 +180,7 @@ def test_a_repair_is_to_do_until_its_behaviour_changes(teaching):
     repair("own.code", row_sums, broken=lambda x: x.sum(0), cases=cases, **teaching)
     untouched = check("own.code", lambda x: torch.sum(x, dim=0))
     assert str(untouched) == "○ own.code: to do. The code still has its bug."
+    assert "tl.hint" in untouched.html
     assert "has shape (3,)" in untouched.html
     assert check("own.code", lambda x: x.sum()).attempted
     assert check("own.code", row_sums).passed
@@ -305,3 +307,7 @@ def test_an_authors_fault_is_never_blamed_on_the_learner(judge):
         judge(row_sums, lambda x: x.sum(5))
     with pytest.raises(ValueError, match="no cases"):
         judge(row_sums, cases=list)
+
+
+def test_large_floats_that_differ_are_shown_differently():
+    assert describe([1700000031.0, 1700000035.5, 1 / 3]) == "[1700000031.0, 1700000035.5, 0.333333]"
