@@ -16,6 +16,7 @@ from tdlearn.exercises.authoring import (
     repair,
     write,
 )
+from tdlearn.exercises.rules import Trial
 
 Function = Callable[[Tensor], Tensor]
 
@@ -78,6 +79,9 @@ predict(
         Mistake("weights ignored", [36, 81], "That is the answer for weights of 1 and 1."),
         Mistake("weights as the result", [10, 0], "The pass starts from that. Slopes multiply it."),
         Mistake("weights as the point", [900, 0], "The slopes are still taken at `a = [2, 3]`."),
+        Mistake(
+            "weights as a mask", [36, 0], "`q[1]` is left out, yes. And `q[0]` counts ten times."
+        ),
     ],
 )
 
@@ -247,6 +251,11 @@ write(
             lambda f, x: _backward_from(f, x.clone()),
             "If `x` requires grad, its clone is a recorded result. The gradient goes on to `x`.",
         ),
+        Mistake(
+            "result of backward returned",
+            lambda f, x: f(x.detach().requires_grad_()).backward(),
+            "`backward()` returns nothing. It leaves the gradient in the leaf's `.grad`.",
+        ),
     ],
 )
 
@@ -311,6 +320,7 @@ repair(
         ("(x[0] * x).sum()", numbered(2, 2), 0.1, 3),
     ],
     points=2,
+    seconds=60,  # an answer may use an optimiser, and the first one imports much of torch
     hints=[
         "After `x = x - ...`, is `x` still a leaf?",
         "Change `x` in place, with the record switched off.",
@@ -382,12 +392,23 @@ write(
         ),
         Mistake("one side only", _nudging(back=0, span=1), "Step both ways, not only forwards."),
         Mistake("divided by h", _nudging(span=1), "The two points are `2 * h` apart."),
+        Mistake(
+            "exact slope",
+            lambda f, x, h: _backward_from(f, x.detach()),
+            "That is the exact slope, which nudging only approaches. Step by the `h` given.",
+        ),
     ],
 )
 
 
 def _jacobian(f: Function, x: Tensor) -> Any:
     return torch.autograd.functional.jacobian(f, x)
+
+
+def _goes_backward(trial: Trial) -> str | None:
+    if trial.outcome.called & {"backward", "grad"}:
+        return None
+    return "Your code runs no backward pass of its own."
 
 
 write(
@@ -399,6 +420,7 @@ write(
         ("x[1:] * x[:-1]", numbered(3, start=1)),
         ("x**2", numbered(4, start=1)),
     ],
+    rules=[_goes_backward],
     points=2,
     hints=[
         "`backward(gradient=v)` gives `v @ jacobian`. Which `v` picks out a single row?",
@@ -416,6 +438,11 @@ write(
             "transposed",
             lambda f, x: _jacobian(f, x).t(),
             "Each pass gives the slopes of one output, and those belong in a row.",
+        ),
+        Mistake(
+            "table not built from passes",
+            _jacobian,
+            "Build the table yourself, one row for each call to `backward(gradient=...)`.",
         ),
     ],
 )
@@ -442,6 +469,7 @@ write(
         (numbered(10), torch.randn(10), 0, 0.1, 5),
     ],
     points=3,
+    seconds=60,  # an answer may use an optimiser, and the first one imports much of torch
     hints=[
         "Make one leaf for all the coefficients. Only the lesson's forward pass has to change.",
         "`x[:, None] ** torch.arange(degree + 1)` has a row of powers for each point.",

@@ -142,6 +142,9 @@ predict(
             "route through h forgotten", 25, "That comes straight from `p`. `x` also makes `h`."
         ),
         Mistake("direct route forgotten", 20, "That comes through `h`. `p` also uses `x` itself."),
+        Mistake(
+            "value instead of slope", 50, "That is the value of `p * h`. How fast does it grow?"
+        ),
     ],
 )
 
@@ -201,6 +204,13 @@ def _norm(a: Tensor, b: Tensor) -> Tensor:
     return torch.stack([a, b]).norm(dim=0)  # whose slope at 0 is 0
 
 
+def _with_the_length_overwritten(a: Tensor, b: Tensor, arriving: Tensor) -> Seen:
+    seen = _through_length(_norm, a, b, arriving)
+    length = seen["Length.apply(a, b)"]
+    length[length == 0] = 1
+    return seen
+
+
 build(
     "09.length",
     partial(_through_length, _norm),
@@ -227,6 +237,11 @@ build(
             "nan at zero",
             lambda *case: _through_length(lambda a, b: (a**2 + b**2).sqrt(), *case),
             "Where the length is 0, this divides 0 by 0.",
+        ),
+        Mistake(
+            "saved tensor overwritten",
+            _with_the_length_overwritten,
+            "The saved `length` is no copy: writing to it changes the result. Change a `clone`.",
         ),
     ],
 )

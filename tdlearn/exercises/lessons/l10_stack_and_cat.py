@@ -370,6 +370,11 @@ write(
             lambda a, b: torch.stack([row for pair in zip(a, b, strict=True) for row in pair]),
             "Row by row works, but one `stack` of the two whole tensors makes every pair at once.",
         ),
+        Mistake(
+            "pairs made of single numbers",
+            lambda a, b: torch.stack([a, b], dim=-1).reshape(-1, *a.shape[1:]),
+            "That takes single numbers in turn, as `dim=-1` does. Take the whole of `a[0]` first.",
+        ),
     ],
 )
 
@@ -416,6 +421,11 @@ write(
             lambda tensors, dim: torch.cat([tensor.unsqueeze(dim) for tensor in tensors]),
             "The new dimension is in the right place, but the pieces are joined along "
             "dimension 0. `cat` needs `dim` too.",
+        ),
+        Mistake(
+            "swapped into place",
+            lambda tensors, dim: torch.cat([tensor[None] for tensor in tensors]).transpose(0, dim),
+            "The new dimension is in place, but a swap also sends an old one to the front.",
         ),
     ],
 )
@@ -487,7 +497,9 @@ def read_everywhere(stacked: Any, shape: tuple[int, ...]) -> dict[str, Any]:
 
 
 def use_lazy_stack(lazy_stack: Any, tensors: list[Tensor], dim: int) -> dict[str, Any]:
-    shape = torch.stack(tensors, dim).shape
+    sizes = list(tensors[0].unsqueeze(dim).shape)  # not from `stack`: the rule watches this too
+    sizes[dim] = len(tensors)
+    shape = tuple(sizes)
     copies = [tensor.clone() for tensor in tensors]
     lazy = lazy_stack(copies, dim)
     seen = {"lazy.shape": lazy.shape} | read_everywhere(lazy, shape)
@@ -513,6 +525,15 @@ class CopyingStack:
         return self.stacked[index]
 
 
+class StacksForEveryRead:
+    def __init__(self, tensors: list[Tensor], dim: int) -> None:
+        self.tensors, self.dim = tensors, dim
+        self.shape = torch.stack(tensors, dim).shape
+
+    def __getitem__(self, index: tuple[int, ...]) -> Tensor:
+        return torch.stack(self.tensors, self.dim)[index]
+
+
 class InsertsAtNegativeDim:
     def __init__(self, tensors: list[Tensor], dim: int) -> None:
         self.tensors, self.dim = tensors, dim
@@ -536,6 +557,7 @@ build(
         (pieces(3, 2, 4), -3),
         (pieces(1, 2, 1, 4), 3),
     ],
+    rules=[without("stack", "cat")],
     hints=[
         "The rule is `out.select(dim, k) == tensors[k]`. Which number in `index` is `k`?",
         "`index[dim]` chooses the tensor. The other numbers, in order, are the index into it.",
@@ -555,6 +577,11 @@ build(
             InsertsAtNegativeDim,
             "A negative `dim` counts from the end of the result, which has one dimension more "
             "than a piece. `dim=-1` puts the new dimension last.",
+        ),
+        Mistake(
+            "stacking after all",
+            StacksForEveryRead,
+            "That copies every element after all. Work out the shape, and reach into one piece.",
         ),
     ],
 )

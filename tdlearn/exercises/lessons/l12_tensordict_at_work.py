@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -305,9 +306,13 @@ def _look_at_minibatches(minibatches: Any, td: TensorDict, size: int) -> dict[st
     # A few records can land in order by luck, so this looks at several calls.
     orders = {
         tuple(torch.cat([piece["id"].flatten() for piece in minibatches(td, size)]).tolist())
-        for _ in range(8)
+        for _ in range(16)
     }
-    return seen | {"the order changes from call to call": len(orders) > 1}
+    always_neighbours = set.intersection(*(set(pairwise(order)) for order in orders))
+    return seen | {
+        "the order changes from call to call": len(orders) > 1,
+        "some records always come one after the other": bool(always_neighbours),
+    }
 
 
 write(
@@ -340,6 +345,16 @@ write(
             "size taken as a count",
             lambda td, size: _shuffled(td.reshape(-1)).chunk(size),
             "`size` is the number of records in a minibatch, not the number of minibatches.",
+        ),
+        Mistake(
+            "shuffled before flattening",
+            lambda td, size: _shuffled(td).reshape(-1).split(size),
+            "Whole rows are shuffled, and each row's records stay together. Flatten first.",
+        ),
+        Mistake(
+            "counted before flattening",
+            lambda td, size: td.reshape(-1)[torch.randperm(len(td))].split(size),
+            "Records are missing: `len(td)` is only the first batch dimension.",
         ),
     ],
 )

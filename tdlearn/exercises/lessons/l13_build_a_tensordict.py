@@ -71,6 +71,11 @@ predict(
     mistakes=[
         Mistake("counted in the input", 0, "`stack` adds a dimension. Count in the result."),
         Mistake("left as it is", -2, "For an entry with features, -2 is somewhere else."),
+        Mistake(
+            "counted from the right of one entry",
+            -3,
+            "That suits `obs`, but not `reward`, which has no features. Count from the left.",
+        ),
     ],
 )
 

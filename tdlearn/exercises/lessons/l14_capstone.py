@@ -51,6 +51,9 @@ predict(
         Mistake("no discount", [3, 2, 1, 0], "Halve the next return before you add it."),
         Mistake("summed forwards", [1, 1.5, 1.75, 0.875], "A return looks ahead, not back."),
         Mistake("next reward only", [1.5, 1.5, 1, 0], "Add half of the next return, not reward."),
+        Mistake(
+            "earlier rewards added", [1, 1.5, 1.75, 0], "The first step has the most still to come."
+        ),
     ],
 )
 
@@ -133,6 +136,9 @@ predict(
         Mistake("no discount", [10, 8, 8, 8], "Each step of delay halves a reward."),
         Mistake("summed forwards", [2, 1, 0.5, 8.25], "A return adds up what comes later."),
         Mistake("discounted from the start", [3, 1, 1, 1], "Count the delay from each step anew."),
+        Mistake(
+            "rewards not added up", [2, 0, 0, 1], "Those add up to the first return. Find all four."
+        ),
     ],
 )
 
@@ -155,6 +161,11 @@ write(
             "probability returned",
             lambda policy, obs: policy(obs).amax(-1),
             "That is the highest probability. Return the action that has it.",
+        ),
+        Mistake(
+            "no dimension given",
+            lambda policy, obs: policy(obs).argmax(),
+            "Without a `dim`, `argmax` finds one position in the whole batch.",
         ),
     ],
 )
@@ -187,7 +198,12 @@ repair(
             "sign reversed",
             lambda chances, action, advantage: (advantage * _log_chance(chances, action)).mean(),
             "The pairs are right, but training pushes the loss down. Keep the minus sign.",
-        )
+        ),
+        Mistake(
+            "slice for the rows",
+            lambda chances, action, advantage: -(advantage * chances[:, action].log()).mean(),
+            "`:` gives every row all of the actions. Pair each row with its own.",
+        ),
     ],
 )
 
@@ -267,6 +283,11 @@ write(
             lambda fell: fell.cumsum(1) <= 1,
             "That stays alive until the second fall. The episode ends with the first.",
         ),
+        Mistake(
+            "a fall assumed",
+            lambda fell: torch.arange(fell.shape[1]) <= fell.long().argmax(1, keepdim=True),
+            "A row may have no fall at all, and is then alive to the end.",
+        ),
     ],
 )
 
@@ -294,6 +315,7 @@ write(
         (_rollouts(2, 1, 3), 2),
         (_rollouts(1, 4, 2, 3), 1),
         (_rollouts(5, 2, 3, worth=[1.0, 4.0, 2.0]), 3),
+        (_rollouts(2, 3, 1, worth=[0.0, 1.0, 2.0]), 3),
     ],
     rules=[no_loop],
     points=2,
@@ -313,6 +335,11 @@ write(
             "ranked by length",
             lambda rollouts, k: _without_padding(_ranked(rollouts, "alive")[:k]),
             "That ranks by length. Outside CartPole, a short episode can earn more.",
+        ),
+        Mistake(
+            "mask from the rewards",
+            lambda rollouts, k: (best := _ranked(rollouts)[:k])[best["reward"] != 0],
+            'A real step can earn 0 too. Only `"alive"` tells it from padding.',
         ),
     ],
 )
