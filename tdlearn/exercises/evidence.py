@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from pathlib import Path
 from typing import Any
 
 from tdlearn.container import TensorDict
@@ -12,6 +13,7 @@ from tdlearn.named import NamedTensor
 from tdlearn.pictures import side_by_side
 
 MAX_DRAWN_INPUTS = 4
+_COURSE = str(Path(__file__).parent)  # a probe runs as learners' code does, but is none of theirs
 
 
 def has_empty_array(value: Any) -> bool:
@@ -27,7 +29,10 @@ def subject(path: str, probed: bool) -> str:
 
 def error_sentence(error: BaseException, seconds: float) -> str:
     if isinstance(error, TooSlow):
-        return f"Your code was still running after {seconds:g} seconds. Does every loop end?"
+        return (
+            f"Your code was still running after {seconds:g} seconds. Does every loop end? "
+            "Is any work done again and again?"
+        )
     if isinstance(error, SystemExit):
         return "Your code calls `exit`. It should return its result instead."
     return f"Your code raises {type(error).__name__}."
@@ -56,7 +61,8 @@ def details(inputs: dict[str, Any], outcome: Outcome, difference: Difference | N
         rows.append(("yours", f": {describe(difference.actual)}"))
     if outcome.error and not isinstance(outcome.error, TooSlow):
         frames = traceback.extract_tb(outcome.error.__traceback__)
-        if lines := [frame.line for frame in frames if is_learners(frame.filename) and frame.line]:
+        own = (f for f in frames if is_learners(f.filename) and not f.filename.startswith(_COURSE))
+        if lines := [frame.line for frame in own if frame.line]:
             rows.append(("in the line", f": {shorten(lines[-1], 200)}"))
         rows.append(("error", f": {error_line(outcome.error)}"))
     width = max((len(label) for label, _ in rows), default=0)

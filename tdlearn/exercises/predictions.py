@@ -120,6 +120,8 @@ class Prediction(Exercise):
                 return f"{start} yours have shape {tuple(given.shape)}, and the answer does not."
             if given.ndim:
                 wrong = ~_close(expected, given, self.tolerance)
+                if wrong.all():
+                    return "The shape is right, but none of the numbers is yet."
                 return (
                     f"The shape is right, and so are {int((~wrong).sum())} of the "
                     f"{wrong.numel()} numbers. Look again at {wrong.nonzero()[0].tolist()}."

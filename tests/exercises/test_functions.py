@@ -311,3 +311,9 @@ def test_an_authors_fault_is_never_blamed_on_the_learner(judge):
 
 def test_large_floats_that_differ_are_shown_differently():
     assert describe([1700000031.0, 1700000035.5, 1 / 3]) == "[1700000031.0, 1700000035.5, 0.333333]"
+
+
+def test_a_probes_line_is_not_quoted_as_the_learners():
+    feedback = check("10.lazy_stack", int)
+    assert "TypeError" in feedback.details
+    assert "in the line" not in feedback.details
