@@ -6,7 +6,8 @@ import pytest
 from tools import lab_session
 
 
-@pytest.fixture(scope="session")
+# Not for the whole session: Playwright keeps an event loop running, and the grader needs its own.
+@pytest.fixture(scope="module")
 def browser():
     if lab_session.find_chromium() is None:
         message = "no Chromium found: install it, or name it in TDLEARN_CHROMIUM"
@@ -17,18 +18,18 @@ def browser():
         yield browser
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def course(tmp_path_factory):
     return tmp_path_factory.mktemp("course")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def address(browser, course):
     with lab_session.lab_server(course) as address:
         yield address
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def open_cells(browser, address, course):
     """`with open_cells(name, *sources) as notebook` opens a new notebook of these code cells."""
 
