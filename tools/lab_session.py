@@ -25,6 +25,8 @@ _SETTINGS = {
 _KERNEL_IS_IDLE = (
     "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
 )
+_EVERY_CELL_HAS_RUN = """[...jupyterapp.shell.currentWidget.model.cells].every(
+    cell => cell.type !== 'code' || !cell.sharedModel.source.trim() || cell.executionCount)"""
 _QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -110,11 +112,7 @@ class Notebook:
 
     def run_all(self) -> None:
         self.command("notebook:run-all-cells")
-        self.page.wait_for_function(
-            "![...document.querySelectorAll('.jp-InputPrompt')]."
-            "some(prompt => prompt.textContent.includes('*'))"
-        )
-        self.page.wait_for_function(_KERNEL_IS_IDLE)
+        self.page.wait_for_function(_EVERY_CELL_HAS_RUN)  # the command returns at the first error
         self.page.get_by_text("Loading widget...").first.wait_for(state="detached")
 
     def set_theme(self, theme: str) -> None:

@@ -70,8 +70,8 @@ def _normalise_output(output: NotebookNode, execution_count: int) -> None:
         output.traceback = [f"\x1b[31m{output.ename}\x1b[0m: {output.evalue}"]
     elif output.output_type == "execute_result":
         output.execution_count = execution_count
-    if "data" in output:
-        output.data.pop(WIDGET_VIEW, None)  # its model dies with the kernel; the picture stays
+    if output.get("data", {}).pop(WIDGET_VIEW, None):  # its model dies with the kernel
+        output.data.setdefault("text/html", "<p><em>Run this cell to get the controls.</em></p>")
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import torch
 from tdlearn.analysis.provenance import record
 from tdlearn.analysis.provenance.spelling import subscript_text
 from tdlearn.explore.inputs import counting, own_tensor, traceable
-from tdlearn.explore.panel import Explorer, line, menu, reveal, slider
+from tdlearn.explore.panel import Explorer, line, menu, range_slider, reveal, slider
 from tdlearn.pictures import Picture, kit
 from tdlearn.pictures.provenance import Painter
 from tdlearn.pictures.tensor import refusal
@@ -23,12 +23,7 @@ class _Dimension:
         kinds = ["slice", *["integer"] * (size > 0), *["list", "mask"] * (0 < size <= MAX_BOXES)]
         self.size, self.kind = size, menu(f"dim {dim}", kinds, width=150)
         self.integer = slider("at", 0, -size, max(size - 1, 0))
-        self.span = widgets.IntRangeSlider(
-            value=(min(1, size), size),
-            max=size,
-            description="start, stop",
-            layout={"width": "290px"},
-        )
+        self.span = range_slider("start, stop", (min(1, size), size), size)
         self.step = slider("step", 1, 1, 3, width=180)
         self.boxes = [_checkbox(str(i), i in (0, size - 1)) for i in range(min(size, MAX_BOXES))]
         self.new_axis = _checkbox("None first", False)

@@ -76,6 +76,10 @@ def slider(label: str, value: int, low: int, high: int, width: int = 270) -> wid
     return widgets.IntSlider(value, low, high, description=label, **_sized(width))
 
 
+def range_slider(label: str, value: tuple[int, int], high: int) -> widgets.IntRangeSlider:
+    return widgets.IntRangeSlider(value=value, max=high, description=label, **_sized(260))
+
+
 def menu(label: str, options: Sequence[Any], width: int = 270) -> widgets.Dropdown:
     return widgets.Dropdown(options=options, description=label, **_sized(width))
 
