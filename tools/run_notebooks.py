@@ -16,9 +16,10 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
 
+from tdlearn.explore.hover import WIDGET_VIEW
+
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 UNCHECKED = "nbval-ignore-output"  # the tag for timings and device names
 _KEPT_CELL_METADATA = ("tags", "nbgrader", "tdlearn", "deletable", "editable")
 

@@ -28,13 +28,9 @@ def backward_picture(graph: Graph, steps: Sequence[Step]) -> Picture:
         if before and (skipped := order[step.node] - order[before.node] - 1):
             rows.append([kit.small(f"… {skipped:,} more steps"), Box(), Box(), Box()])
         rows.append([_heading(graph, step, order), *_columns(graph, step, order)])
-    widths = [max(box.width for box in boxes) for boxes in zip(*rows, strict=True)]
-    lines = []
-    for boxes in rows:
-        sized = (Box(w, b.height, b.elements, b.words) for b, w in zip(boxes, widths, strict=True))
-        lines += [kit.row(sized, gap=18), kit.rule(sum(widths) + 3 * 18)]
+    table = kit.table(rows, gap=18, row_gap=7, align="start", ruled=True)
     picture = diagram(graph, Progress(order, order))
-    return Picture.of(kit.flow([picture, kit.column(lines[:-1], gap=7)], width=kit.PAGE_WIDTH + 60))
+    return Picture.of(kit.flow([picture, table], width=kit.PAGE_WIDTH + 60))
 
 
 def step_picture(graph: Graph, steps: Sequence[Step], number: int) -> Picture:
@@ -114,7 +110,7 @@ def _labelled(label: str, value: Any, fill: str = palette.GRADIENT_TINT) -> Box:
 def _value(value: Any, fill: str = palette.GRADIENT_TINT) -> Box:
     if not isinstance(value, torch.Tensor):
         label = kit.text(number_text(value))
-        return kit.frame(label, fill, "#8b949e", x=max(6, 16 - label.width / 2), y=5)
+        return kit.frame(label, fill, palette.CELL_BORDER, x=max(6, 16 - label.width / 2), y=5)
     values = snapshot(value, cells=12 if value.ndim > 1 else 4)
     cells = bare_grid(values.window, lambda index: Cell(values.texts[index], (fill,)))
     return kit.column(

@@ -57,7 +57,7 @@ def _draw_cell(x: float, y: float, cell: Cell, width: int, height: int) -> Eleme
         width=width,
         height=height,
         fill="none" if parts else cell.fills[0],
-        stroke=cell.outline or "#8b949e",
+        stroke=cell.outline or palette.CELL_BORDER,
         stroke_width=2.5 if cell.outline else None,
         stroke_dasharray="3 3" if cell.ghost and not cell.outline else None,
     )

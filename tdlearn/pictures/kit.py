@@ -142,13 +142,19 @@ def flow(boxes: Iterable[Box], gap: float = 28, width: float = PAGE_WIDTH) -> Bo
 
 
 def table(
-    rows: Sequence[Sequence[Box]], gap: float = 14, row_gap: float = 6, align: Align = "middle"
+    rows: Sequence[Sequence[Box]],
+    gap: float = 14,
+    row_gap: float = 6,
+    align: Align = "middle",
+    ruled: bool = False,
 ) -> Box:
     widths = [max(box.width for box in boxes) for boxes in zip(*rows, strict=True)]
-    lines = (
-        row((replace(box, width=w) for box, w in zip(boxes, widths, strict=True)), gap, align)
-        for boxes in rows
-    )
+    lines: list[Box] = []
+    for boxes in rows:
+        if ruled and lines:
+            lines.append(rule(lines[0].width))
+        sized = (replace(box, width=w) for box, w in zip(boxes, widths, strict=True))
+        lines.append(row(sized, gap, align))
     return column(lines, row_gap)
 
 

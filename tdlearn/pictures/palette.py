@@ -6,6 +6,7 @@ PAPER = "#ffffff"
 INK = "#1c2128"
 MUTED = "#57606a"
 RULE = "#b6bec8"
+CELL_BORDER = "#8b949e"
 PLAIN = "#f3f5f8"  # an element that belongs to no particular input
 
 BATCH = "#3b3a8c"

@@ -30,9 +30,8 @@ def trace_picture(facts: Provenance, live: bool = False) -> Picture:
     if is_one_line or len(inputs) == 1:
         cards = kit.flow([*inputs, *later], gap=20)
     else:
-        cards = kit.column(
-            [kit.flow(inputs), kit.rule(kit.flow(inputs).width), kit.flow(later, gap=20)], 12
-        )
+        above = kit.flow(inputs)
+        cards = kit.column([above, kit.rule(above.width), kit.flow(later, gap=20)], 12)
     strips = map(painter.storage, facts.storages) if live or facts.is_view else ()
     return Picture.of(cards, kit.flow(strips, gap=20), painter.notes())
 
